@@ -1,0 +1,3 @@
+from tripmark.commands import main
+
+main()

@@ -1,0 +1,51 @@
+"""The signed description of a bundle."""
+
+from datetime import datetime
+
+import msgspec
+
+from tripmark.bundle.expected import Expected
+from tripmark.detection.inputs import InputSpec
+from tripmark.terms import Precision
+
+FORMAT = 1
+
+
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A part of the manifest. An unknown field could be a check that we would skip, so it is refused."""
+
+
+class SignedModel(Record, frozen=True):
+    """The model that the bundle was made from."""
+
+    name: str
+    sha256: str
+    layout: str
+    input: InputSpec
+    output_shapes: tuple[tuple[int, ...], ...]
+    classes: tuple[str, ...]
+
+
+class FrameRecord(Record, frozen=True):
+    """One frame: the precision that it serves, the digest of its pixels, and its answers."""
+
+    precision: Precision
+    sha256: str
+    expected: Expected
+
+
+class Manifest(Record, frozen=True):
+    """Everything in a bundle but the pixels."""
+
+    format: int
+    method: str
+    created: datetime
+    model: SignedModel
+    threshold: float
+    frames: tuple[FrameRecord, ...]
+
+    @property
+    def uncovered_classes(self) -> list[str]:
+        """The names of the classes that have no trigger."""
+        covered = {trigger.class_id for frame in self.frames for trigger in frame.expected.triggers}
+        return [name for number, name in enumerate(self.model.classes) if number not in covered]

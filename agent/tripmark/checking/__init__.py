@@ -1,0 +1,1 @@
+"""Asking a detector about a bundle's frames, and judging its answers."""

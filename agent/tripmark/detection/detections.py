@@ -1,0 +1,53 @@
+"""The answer of a detector after its threshold and NMS."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tripmark.runners import Array
+
+
+def as_array(values: Any) -> Array:
+    """Copy numbers out of a list, an array or a torch tensor on any device. Their owner may reuse them."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu().double().numpy()
+    return np.array(values, dtype=np.float64)
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Detections:
+    """The objects found in one frame.
+
+    Args:
+        boxes: N × 4 corners (left, top, right, bottom), in the frame's pixels.
+        classes: N class numbers, counted from 0.
+        scores: N scores from 0 to 1, or None if the detector shows none.
+    """
+
+    boxes: Array
+    classes: Array
+    scores: Array | None
+
+    def __init__(self, boxes: ArrayLike, classes: ArrayLike, scores: ArrayLike | None = None) -> None:
+        corners = as_array(boxes)
+        if corners.size == 0:
+            corners = corners.reshape(0, 4)
+        if corners.ndim != 2 or corners.shape[1] != 4:
+            raise ValueError(f"boxes must have the shape N × 4, not {list(corners.shape)}")
+        object.__setattr__(self, "boxes", corners)
+        object.__setattr__(self, "classes", self._column("classes", classes))
+        object.__setattr__(self, "scores", None if scores is None else self._column("scores", scores))
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def _column(self, name: str, values: ArrayLike) -> Array:
+        try:
+            column = as_array(values).reshape(-1)
+        except ValueError:
+            raise ValueError(f"{name} must be numbers") from None
+        if len(column) != len(self):
+            raise ValueError(f"there are {len(self)} boxes but {len(column)} {name}")
+        return column

@@ -1,0 +1,24 @@
+"""The size and rate of every input, capped in one place. `docs/commands.md` lists them for users."""
+
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
+
+KEY_BYTES = 64 * KIB
+CONFIG_BYTES = MIB
+BUNDLE_BYTES = GIB
+MODEL_BYTES = 2 * GIB  # Protocol Buffers cannot hold a larger ONNX file.
+
+FRAME_SIDE = 4096
+CLASSES = 2000
+IMAGE_PIXELS = 170_000_000  # Just under the size at which Pillow refuses to decode.
+
+# Detections that are matched one by one in a frame. The signed model gives far fewer, so the rest are extra.
+MATCHED_DETECTIONS = 2000
+
+MIN_INTERVAL_SECONDS = 1
+MAX_INTERVAL_SECONDS = 366 * 86400
+
+# Messages that wait in memory for the broker. Past the first figure only failures and errors join them.
+QUEUED_PASSES = 1000
+QUEUED_MESSAGES = 50_000  # MQTT has 65,535 message identifiers.

@@ -1,0 +1,1 @@
+"""Makes bundles on a workstation. Start from `tripmark_generator.generation.generate`."""

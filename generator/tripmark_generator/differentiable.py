@@ -1,0 +1,134 @@
+"""A PyTorch copy of an ONNX detector, for the gradients that ONNX Runtime does not give."""
+
+import copy
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import onnx
+import torch
+from onnx2pytorch import ConvertModel
+from onnx2pytorch.operations import Swish
+
+from tripmark.bundle.manifest import SignedModel
+from tripmark.checking.targets import Target
+from tripmark.detection.candidates import Candidates
+from tripmark.detection.layouts import LAYOUTS
+from tripmark.errors import GenerationError, describe
+from tripmark.runners import Array
+
+# Honest copies differ by a hundredth of these; a wrongly converted operator differs by far more.
+_SCORE_AGREEMENT = 1e-3
+_BOX_AGREEMENT = 0.25
+
+
+def default_device() -> torch.device:
+    """CUDA where it is present, else the CPU."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def device_name(device: torch.device) -> str:
+    """The device as a person would call it."""
+    return f"CUDA ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else "CPU"
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Switch TF32 off, whose rounding is a thousand times that of the FP32 that we measure."""
+    settings = (torch.backends.cudnn.conv, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
+    before = [setting.fp32_precision for setting in settings]
+    try:
+        for setting in settings:
+            setting.fp32_precision = "ieee"
+        yield
+    finally:
+        for setting, value in zip(settings, before, strict=True):
+            setting.fp32_precision = value
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    # The converter warns that results "might differ". We measure whether they do.
+    with warnings.catch_warnings(action="ignore"):
+        yield
+
+
+class Differentiable:
+    """Maps a frame tensor (height × width × 3, levels 0 to 255) to candidates that carry gradients."""
+
+    def __init__(
+        self,
+        graph: onnx.ModelProto,
+        model: SignedModel,
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        self.model, self.device, self.dtype = model, device, dtype
+        try:
+            with _quiet():
+                self._network = ConvertModel(_simplify(graph))
+        except Exception as error:
+            raise GenerationError(f"the model cannot be copied to PyTorch: {describe(error)}") from error
+        for name, layer in self._network.named_children():
+            if isinstance(layer, Swish) and layer.alpha == 1:
+                setattr(self._network, name, torch.nn.SiLU())
+            elif isinstance(layer, torch.nn.Conv2d):
+                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network.eval().requires_grad_(False).to(device, dtype)
+
+    def outputs(self, frame: torch.Tensor) -> list[torch.Tensor]:
+        """The model's raw outputs."""
+        with _quiet():
+            outputs = self._network(self.model.input.prepare(frame, lambda pixels: pixels.to(self.dtype)))
+        return outputs if isinstance(outputs, list) else [outputs]
+
+    def __call__(self, frame: torch.Tensor) -> Candidates:
+        return LAYOUTS[self.model.layout].decode(self.outputs(frame))
+
+    def tensor(self, frame: Array) -> torch.Tensor:
+        """An 8-bit frame as a float tensor on this copy's device."""
+        return torch.tensor(frame, dtype=torch.float32, device=self.device)
+
+    def observe(self, frame: Array) -> Candidates:
+        """Answer an 8-bit frame in numpy arrays, as any other target does."""
+        with torch.no_grad():
+            outputs = [output.double().cpu().numpy() for output in self.outputs(self.tensor(frame))]
+        return LAYOUTS[self.model.layout].decode(outputs)
+
+    def require_agreement(self, reference: Target, frame: Array) -> None:
+        """Refuse to go on unless this copy answers `frame` as `reference` does."""
+        try:
+            ours = self.observe(frame)
+        except Exception as error:
+            raise GenerationError(f"the PyTorch copy of the model does not run: {describe(error)}") from error
+        theirs = reference.observe(frame)
+        assert isinstance(theirs, Candidates)
+        if not (
+            ours.scores.shape == theirs.scores.shape
+            and np.allclose(ours.scores, theirs.scores, rtol=0, atol=_SCORE_AGREEMENT)
+            and np.allclose(ours.centered, theirs.centered, rtol=0, atol=_BOX_AGREEMENT)
+        ):
+            raise GenerationError("the PyTorch copy of the model does not answer as ONNX Runtime does")
+
+
+def _simplify(original: onnx.ModelProto) -> onnx.ModelProto:
+    """Join each x · sigmoid(x) into one operator, and drop an attribute that the converter refuses."""
+    model = copy.deepcopy(original)
+    graph = model.graph
+    readers = Counter([name for node in graph.node for name in node.input] + [out.name for out in graph.output])
+    sigmoids = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Sigmoid"}
+    joined = set()
+    for node in graph.node:
+        if node.op_type == "Mul" and sigmoids.get(node.input[1]) == node.input[0] and readers[node.input[1]] == 1:
+            node.op_type = "Swish"
+            joined.add(node.input.pop())
+        elif node.op_type == "BatchNormalization":
+            for attribute in list(node.attribute):
+                if attribute.name == "training_mode" and not attribute.i:
+                    node.attribute.remove(attribute)
+    for position in reversed(range(len(graph.node))):
+        if graph.node[position].output[0] in joined:
+            del graph.node[position]
+    return model

@@ -1,0 +1,78 @@
+"""The packed method: many triggers in each frame, held from both sides by twins."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+
+import numpy as np
+
+from tripmark.bundle.container import Frame
+from tripmark.terms import Precision
+from tripmark_generator.backgrounds import Backgrounds
+from tripmark_generator.differentiable import Differentiable
+from tripmark_generator.runtimes import Runtime
+from tripmark_generator.source import Source
+from tripmark_generator.triggers.search import search
+from tripmark_generator.triggers.twins import land_twins, rival_shortfall
+
+_MOST_TRIGGERS = 24  # In a frame of 36 cells. The spare ones give triggers somewhere to move.
+_FEWEST_TRIGGERS = 12  # A model with fewer classes gets several triggers for each.
+_ATTEMPTS = 3  # For each class, on fresh backgrounds.
+_CLEARANCE = 0.35  # Logits between the threshold and any rival. It grows if the model proves noisy.
+_CLEARANCE_TRIES = 3
+
+OnProgress = Callable[[str, float], None]
+"""Hears what is being done, and the fraction of the classes that are ready."""
+
+
+@dataclass(frozen=True)
+class Packer:
+    """Makes the frames of one bundle."""
+
+    source: Source
+    copy: Differentiable
+    runtimes: dict[Precision, list[Runtime]]
+    backgrounds: Backgrounds
+    threshold: float
+    rng: np.random.Generator
+    on_progress: OnProgress
+
+    def frames(self) -> list[Frame]:
+        """Twins that cover as many classes as can be covered. Those that resist get frames of their own."""
+        frames: list[Frame] = []
+        total = len(self.source.model.classes)
+        waiting = set(range(total))
+        for _ in range(_ATTEMPTS):
+            shuffled = self.rng.permutation(sorted(waiting))
+            for group in np.array_split(shuffled, math.ceil(len(waiting) / _MOST_TRIGGERS)):
+                twins = self._twins(group.tolist(), 1 - len(waiting) / total, len(group) / total)
+                waiting -= {trigger.class_id for frame in twins for trigger in frame.expected.triggers}
+                frames += twins
+            if not waiting:
+                break
+        return frames
+
+    def _twins(self, group: Sequence[int], done: float, share: float) -> list[Frame]:
+        classes = list(islice(cycle(group), max(len(group), _FEWEST_TRIGGERS)))
+        pixels = self.backgrounds.draw(self.source.model.input)
+
+        def on_step(ready: int) -> None:
+            self.on_progress("placing triggers", done + share * ready / len(classes))
+
+        def on_precision(precision: Precision) -> None:
+            self.on_progress(f"landing the {precision} twins", done + share)
+
+        clearance = _CLEARANCE
+        for _ in range(_CLEARANCE_TRIES):
+            found = search(self.copy, self.source.scales, pixels, classes, self.threshold, clearance, on_step)
+            if found is None:
+                break
+            twins = land_twins(self.source, self.copy, self.runtimes, found, self.threshold, self.rng, on_precision)
+            if twins is None:
+                break
+            shortfall = rival_shortfall(twins, self.threshold)
+            if shortfall < 0:
+                return twins
+            pixels, clearance = found.pixels, clearance + shortfall + _CLEARANCE
+        return []

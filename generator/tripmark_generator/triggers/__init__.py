@@ -1,0 +1,1 @@
+"""Finding triggers, and landing them on either side of the threshold."""

@@ -1,0 +1,92 @@
+"""Lands a pair of frames for each precision: every trigger just detected in one, and just not in the other."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import torch
+from scipy.special import logit
+
+from tripmark.bundle.container import Frame
+from tripmark.runners import Array
+from tripmark.terms import Precision
+from tripmark_generator.differentiable import Differentiable
+from tripmark_generator.runtimes import Runtime
+from tripmark_generator.source import Source
+from tripmark_generator.tolerances import Noise
+from tripmark_generator.triggers.landing import Lander
+from tripmark_generator.triggers.objective import MAX_OVERLAP, pair_overlaps
+from tripmark_generator.triggers.search import Found
+from tripmark_generator.triggers.witnesses import watch
+
+_CENTERED = 2e-3  # Logits. Near enough to the threshold to take a first measure of the noise.
+
+# In tolerances. The headroom lets the tolerance grow a little as more frames are measured. At fp32 a
+# landing cannot be finer than the reference's own rounding.
+_HEADROOM = 1.15
+_SLACK: dict[Precision, float] = {"fp32": 0.25, "fp16": 0.05}
+_RELANDINGS = 6
+
+
+def land_twins(
+    source: Source,
+    copy: Differentiable,
+    runtimes: Mapping[Precision, Sequence[Runtime]],
+    found: Found,
+    threshold: float,
+    rng: np.random.Generator,
+    on_precision: Callable[[Precision], None],
+) -> list[Frame] | None:
+    """Two frames for each precision, each trigger more than its tolerance from the threshold, or None."""
+    lander = Lander(copy, source.target, found.pixels, found.triggers, rng)
+    center = lander.land(found.pixels, logit(threshold), _CENTERED)
+    if center is None:
+        return None
+    answer = source.target.observe(center)
+    watched = watch(answer.scores, found.triggers, source.scales)
+    frames: list[Frame] = []
+    for precision, honest in runtimes.items():
+        on_precision(precision)
+        noise = Noise(precision, honest, watched, source.model.input)
+        noise.measure(center, answer)
+        pair = _land_pair(source, lander, noise, center, precision, threshold)
+        if pair is None:
+            return None
+        frames += pair
+    corners = torch.tensor(answer.corners(found.triggers.candidates))
+    return frames if pair_overlaps(corners, source.model.input).max() < MAX_OVERLAP else None
+
+
+def rival_shortfall(frames: Sequence[Frame], threshold: float) -> float:
+    """The logits by which noise could lift a rival over the threshold or a trigger. Negative if it cannot."""
+    shortfalls = []
+    for frame in frames:
+        expected = frame.expected
+        rival = max(expected.ceiling, *(other.score + other.score_tolerance for other in expected.witnesses))
+        lowest = min(threshold, *(trigger.score - trigger.score_tolerance for trigger in expected.triggers))
+        shortfalls.append((rival - lowest) / (threshold * (1 - threshold)))
+    return max(shortfalls)
+
+
+def _land_pair(
+    source: Source, lander: Lander, noise: Noise, center: Array, precision: Precision, threshold: float
+) -> list[Frame] | None:
+    twins = {+1: center, -1: center}
+    for _ in range(_RELANDINGS):
+        tolerance = noise.trigger_tolerance(threshold)
+        margin, slack = (_HEADROOM + _SLACK[precision]) * tolerance, _SLACK[precision] * tolerance
+        answers = {}
+        for side, start in twins.items():
+            goal = threshold + side * margin
+            landed = lander.land(start, logit(goal), slack / (goal * (1 - goal))) if 0 < goal < 1 else None
+            if landed is None:
+                return None
+            twins[side], answers[side] = landed, source.target.observe(landed)
+            noise.measure(landed, answers[side])
+        pair = {side: Frame(precision, twins[side], noise.expected(answers[side])) for side in twins}
+        if all(
+            side * (trigger.score - threshold) > trigger.score_tolerance
+            for side, frame in pair.items()
+            for trigger in frame.expected.triggers
+        ):
+            return list(pair.values())
+    return None

@@ -1,0 +1,77 @@
+"""Image folders as they come: nested, in mixed formats and depths, with other files among them."""
+
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from tripmark import limits
+from tripmark.errors import InputError, one_line
+from tripmark.files import PathLike
+from tripmark.runners import Array
+
+_SUFFIXES = {
+    "AVIF": (".avif",),
+    "BMP": (".bmp",),
+    "GIF": (".gif",),
+    "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
+    "JPEG2000": (".jp2",),
+    "PNG": (".png",),
+    "PPM": (".ppm", ".pgm", ".pnm"),
+    "TIFF": (".tif", ".tiff"),
+    "WEBP": (".webp",),
+}
+_IMAGE_SUFFIXES = tuple(suffix for suffixes in _SUFFIXES.values() for suffix in suffixes)
+_STRETCH_PERCENTILES = (0.5, 99.5)  # Sensors fill little of their 16 bits, and have stray bright pixels.
+
+
+def find_images(folder: PathLike) -> list[str]:
+    """The paths of all images under `folder`, sorted. Hidden files and folders are passed over."""
+    if not Path(folder).is_dir():
+        raise InputError(f"image folder {folder} {'is not a folder' if Path(folder).exists() else 'does not exist'}")
+    found: list[str] = []
+    visited: set[str] = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited:  # Links can form a loop.
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        found += [
+            f"{parent}{os.sep}{name}"
+            for name in names
+            if name.lower().endswith(_IMAGE_SUFFIXES) and not name.startswith(".")
+        ]
+    if not found:
+        raise InputError(f"image folder {folder} holds no images (looked for {', '.join(_SUFFIXES)})")
+    return sorted(found)
+
+
+def load_image(path: PathLike) -> Image.Image:
+    """Read an image as 8-bit RGB. Deeper ones are stretched to that range, and alpha is dropped."""
+    if not Path(path).is_file():
+        raise InputError(f"image {path} is not a file")
+    Image.init()
+    try:
+        # Only these decoders: some of Pillow's others run external programs.
+        with (
+            warnings.catch_warnings(action="ignore"),
+            Image.open(path, formats=[name for name in _SUFFIXES if name in Image.OPEN]) as image,
+        ):
+            if image.width * image.height > limits.IMAGE_PIXELS:
+                raise ValueError(f"it has more than {limits.IMAGE_PIXELS:,} pixels")
+            if image.mode.startswith(("I", "F")):
+                return Image.fromarray(_stretch(np.asarray(image))).convert("RGB")
+            return image.convert("RGB")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"cannot read image {path}: {one_line(error)}") from error
+
+
+def _stretch(values: Array) -> Array:
+    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+    low, high = np.percentile(values, _STRETCH_PERCENTILES)
+    levels: Array = np.interp(values, (low, high), (0, 255)).round().astype(np.uint8)
+    return levels

@@ -68,7 +68,7 @@ class Differentiable:
         self.model, self.device, self.dtype = model, device, dtype
         try:
             with _quiet():
-                self._network = ConvertModel(_simplify(graph))
+                self._network = ConvertModel(_adapt(graph, dtype))
         except Exception as error:
             raise GenerationError(f"the model cannot be copied to PyTorch: {describe(error)}") from error
         for name, layer in self._network.named_children():
@@ -80,7 +80,7 @@ class Differentiable:
 
     def outputs(self, frame: torch.Tensor) -> list[torch.Tensor]:
         """The model's raw outputs."""
-        with _quiet():
+        with _quiet(), self.device:  # Operators that make tensors of their own must make them there too.
             outputs = self._network(self.model.input.prepare(frame, lambda pixels: pixels.to(self.dtype)))
         return outputs if isinstance(outputs, list) else [outputs]
 
@@ -113,21 +113,28 @@ class Differentiable:
             raise GenerationError("the PyTorch copy of the model does not answer as ONNX Runtime does")
 
 
-def _simplify(original: onnx.ModelProto) -> onnx.ModelProto:
-    """Join each x · sigmoid(x) into one operator, and drop an attribute that the converter refuses."""
+def _adapt(original: onnx.ModelProto, dtype: torch.dtype) -> onnx.ModelProto:
+    """Join each x · sigmoid(x) into one operator, and mend the attributes that would trip the converter."""
     model = copy.deepcopy(original)
     graph = model.graph
-    readers = Counter([name for node in graph.node for name in node.input] + [out.name for out in graph.output])
+    readers = Counter(
+        [name for node in graph.node for name in node.input] + [out.name for out in graph.output]
+    )
     sigmoids = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Sigmoid"}
     joined = set()
     for node in graph.node:
-        if node.op_type == "Mul" and sigmoids.get(node.input[1]) == node.input[0] and readers[node.input[1]] == 1:
+        if (
+            node.op_type == "Mul"
+            and sigmoids.get(node.input[1]) == node.input[0]
+            and readers[node.input[1]] == 1
+        ):
             node.op_type = "Swish"
             joined.add(node.input.pop())
-        elif node.op_type == "BatchNormalization":
-            for attribute in list(node.attribute):
-                if attribute.name == "training_mode" and not attribute.i:
-                    node.attribute.remove(attribute)
+        for attribute in list(node.attribute):
+            if attribute.name == "training_mode" and not attribute.i:
+                node.attribute.remove(attribute)
+            elif attribute.name == "to" and attribute.i == onnx.TensorProto.FLOAT and dtype == torch.float64:
+                attribute.i = onnx.TensorProto.DOUBLE
     for position in reversed(range(len(graph.node))):
         if graph.node[position].output[0] in joined:
             del graph.node[position]

@@ -82,7 +82,9 @@ def generate(
     on_progress("verifying the bundle", 1)
     data = pack(_manifest(source, threshold, frames), [frame.pixels for frame in frames], private_key)
     if len(data) > limits.BUNDLE_BYTES:
-        raise GenerationError(f"the bundle would have {len(data):,} bytes; the limit is {limits.BUNDLE_BYTES:,}")
+        raise GenerationError(
+            f"the bundle would have {len(data):,} bytes; the limit is {limits.BUNDLE_BYTES:,}"
+        )
     bundle = unpack(data, private_key.public_key())
     _require_passes(bundle, source)
     write_secret(out, data)
@@ -119,4 +121,6 @@ def _require_passes(bundle: Bundle, source: Source) -> None:
         for level in LEVELS:
             check = check_behavior(bundle, source.target, precision, level).check
             if check.status != "pass":
-                raise GenerationError(f"the model fails its own bundle ({precision}, {level}): {check.reason}")
+                raise GenerationError(
+                    f"the model fails its own bundle ({precision}, {level}): {check.reason}"
+                )

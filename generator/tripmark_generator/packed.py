@@ -68,7 +68,9 @@ class Packer:
             found = search(self.copy, self.source.scales, pixels, classes, self.threshold, clearance, on_step)
             if found is None:
                 break
-            twins = land_twins(self.source, self.copy, self.runtimes, found, self.threshold, self.rng, on_precision)
+            twins = land_twins(
+                self.source, self.copy, self.runtimes, found, self.threshold, self.rng, on_precision
+            )
             if twins is None:
                 break
             shortfall = rival_shortfall(twins, self.threshold)

@@ -48,7 +48,9 @@ def _round_inputs(
         if name not in done:
             done.add(name)
             nodes.append(helper.make_node("Cast", [name], [f"{name}/half"], to=TensorProto.FLOAT16))
-            nodes.append(helper.make_node("Cast", [f"{name}/half"], [f"{name}/rounded"], to=TensorProto.FLOAT))
+            nodes.append(
+                helper.make_node("Cast", [f"{name}/half"], [f"{name}/rounded"], to=TensorProto.FLOAT)
+            )
         return f"{name}/rounded"
 
     for node in map(copy.deepcopy, graph.node):

@@ -68,7 +68,9 @@ def _describe(file: ModelFile, name: str, layout: str | None) -> Source:
     if scores.shape[1] > limits.CLASSES:
         raise InputError(f"has {scores.shape[1]:,} classes; the limit is {limits.CLASSES:,}")
     model = SignedModel(name, file.sha256, layout, frame, shapes, _class_names(metadata, scores.shape[1]))
-    return Source(file.content, graph, model, LAYOUTS[layout].scales(shapes[0], frame), RunnerTarget(runner, model))
+    return Source(
+        file.content, graph, model, LAYOUTS[layout].scales(shapes[0], frame), RunnerTarget(runner, model)
+    )
 
 
 def _parse(content: bytes) -> onnx.ModelProto:
@@ -77,11 +79,15 @@ def _parse(content: bytes) -> onnx.ModelProto:
     except DecodeError:
         graph = onnx.ModelProto()
     if not graph.graph.node:
-        advice = "; export a PyTorch model to ONNX first" if content.startswith(b"PK") else ", or is truncated"
+        advice = (
+            "; export a PyTorch model to ONNX first" if content.startswith(b"PK") else ", or is truncated"
+        )
         raise InputError(f"is not an ONNX model{advice}")
     weights = graph.graph.initializer
     if any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in weights):
-        raise InputError("keeps weights in other files, which its digest would not cover; save it as one file")
+        raise InputError(
+            "keeps weights in other files, which its digest would not cover; save it as one file"
+        )
     if any(tensor.data_type in _REDUCED_TYPES for tensor in weights) or any(
         "Quantize" in node.op_type for node in graph.graph.node
     ):
@@ -103,7 +109,9 @@ def _input_spec(graph: onnx.ModelProto, metadata: dict[str, str]) -> InputSpec:
         case _:
             frame = InputSpec(sizes[2] or _DEFAULT_SIDE, sizes[3] or _DEFAULT_SIDE)
     if max(frame.height, frame.width) > limits.FRAME_SIDE:
-        raise InputError(f"takes {frame.width} × {frame.height} pixels; the limit is {limits.FRAME_SIDE} a side")
+        raise InputError(
+            f"takes {frame.width} × {frame.height} pixels; the limit is {limits.FRAME_SIDE} a side"
+        )
     return frame
 
 

@@ -17,7 +17,10 @@ from tripmark_generator.triggers.witnesses import Watched
 SAFETY_FACTOR = 4
 
 # One step of the output type, at 1.
-_STEP: dict[Precision, float] = {"fp32": float(np.finfo(np.float32).eps), "fp16": float(np.finfo(np.float16).eps)}
+_STEP: dict[Precision, float] = {
+    "fp32": float(np.finfo(np.float32).eps),
+    "fp16": float(np.finfo(np.float16).eps),
+}
 
 # Noise is even in logits, so in scores it follows the sigmoid's slope. Near 0 the error of a runtime's
 # own sigmoid takes over, which this floor stands for.
@@ -28,7 +31,9 @@ _CEILING_ROOM = 1.1  # Unlisted candidates are many, and their noise is not meas
 class Noise:
     """The worst deviations seen so far at one precision. Triggers and witnesses are pooled apart."""
 
-    def __init__(self, precision: Precision, runtimes: Sequence[Runtime], watched: Watched, frame: InputSpec) -> None:
+    def __init__(
+        self, precision: Precision, runtimes: Sequence[Runtime], watched: Watched, frame: InputSpec
+    ) -> None:
         self._precision, self._runtimes, self._watched, self._frame = precision, runtimes, watched, frame
         self._logits = np.zeros(len(watched.classes))
         self._boxes = np.zeros(len(watched.classes))
@@ -78,7 +83,9 @@ class Noise:
     def _read(self, answer: Candidates) -> tuple[Array, Array]:
         watched = self._watched
         scores = answer.scores[watched.candidates, watched.classes]
-        return scores.astype(np.float64), clip(answer.corners(watched.candidates), self._frame).astype(np.float64)
+        return scores.astype(np.float64), clip(answer.corners(watched.candidates), self._frame).astype(
+            np.float64
+        )
 
 
 def _slope(scores: Array | float) -> Array:

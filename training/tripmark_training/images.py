@@ -12,6 +12,7 @@ from tripmark.errors import InputError, one_line
 from tripmark.files import PathLike
 from tripmark.runners import Array
 
+# Only these decoders are used: some of Pillow's others run external programs.
 _SUFFIXES = {
     "AVIF": (".avif",),
     "BMP": (".bmp",),
@@ -30,7 +31,9 @@ _STRETCH_PERCENTILES = (0.5, 99.5)  # Sensors fill little of their 16 bits, and 
 def find_images(folder: PathLike) -> list[str]:
     """The paths of all images under `folder`, sorted. Hidden files and folders are passed over."""
     if not Path(folder).is_dir():
-        raise InputError(f"image folder {folder} {'is not a folder' if Path(folder).exists() else 'does not exist'}")
+        raise InputError(
+            f"image folder {folder} {'is not a folder' if Path(folder).exists() else 'does not exist'}"
+        )
     found: list[str] = []
     visited: set[str] = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -56,18 +59,20 @@ def load_image(path: PathLike) -> Image.Image:
         raise InputError(f"image {path} is not a file")
     Image.init()
     try:
-        # Only these decoders: some of Pillow's others run external programs.
-        with (
-            warnings.catch_warnings(action="ignore"),
-            Image.open(path, formats=[name for name in _SUFFIXES if name in Image.OPEN]) as image,
-        ):
-            if image.width * image.height > limits.IMAGE_PIXELS:
-                raise ValueError(f"it has more than {limits.IMAGE_PIXELS:,} pixels")
-            if image.mode.startswith(("I", "F")):
-                return Image.fromarray(_stretch(np.asarray(image))).convert("RGB")
-            return image.convert("RGB")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Of odd metadata and large sizes, neither of which matters here.
+            with Image.open(path, formats=[name for name in _SUFFIXES if name in Image.OPEN]) as image:
+                return _to_rgb(image)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"cannot read image {path}: {one_line(error)}") from error
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.width * image.height > limits.IMAGE_PIXELS:
+        raise ValueError(f"it has more than {limits.IMAGE_PIXELS:,} pixels")
+    if image.mode.startswith(("I", "F")):
+        image = Image.fromarray(_stretch(np.asarray(image)))
+    return image.convert("RGB")
 
 
 def _stretch(values: Array) -> Array:

@@ -117,5 +117,7 @@ def _decode_frames(manifest: Manifest, body: memoryview) -> tuple[Frame, ...]:
         pixels = body[number * size : (number + 1) * size]
         if hashlib.sha256(pixels).hexdigest() != record.sha256:
             raise SignatureError(f"was altered: frame {number + 1} does not match its signed digest")
-        frames.append(Frame(record.precision, np.frombuffer(pixels, np.uint8).reshape(shape), record.expected))
+        frames.append(
+            Frame(record.precision, np.frombuffer(pixels, np.uint8).reshape(shape), record.expected)
+        )
     return tuple(frames)

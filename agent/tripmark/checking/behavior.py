@@ -8,6 +8,7 @@ from tripmark.checking.explanation import explain
 from tripmark.checking.reading import require_threshold, view
 from tripmark.checking.report import PASSED, Check
 from tripmark.checking.targets import Observation, Target
+from tripmark.detection.detections import Detections
 from tripmark.errors import BadAnswerError, CannotCheckError, describe
 from tripmark.terms import Level, Precision
 
@@ -73,4 +74,7 @@ def _judge(
         if rounded:
             require_threshold("labels", threshold, manifest.threshold, "the scores are rounded, and ")
         return PASSED, seen.level
-    return Check("fail", "behavior-changed", explain(comparisons, manifest.model.classes)), seen.level
+    reason = explain(comparisons, manifest.model.classes)
+    if declared is None and seen.level == "labels" and isinstance(answers[0], Detections):
+        reason += f"; no threshold was declared, so the bundle's {threshold:g} was assumed"
+    return Check("fail", "behavior-changed", reason), seen.level

@@ -112,7 +112,10 @@ def _compare_detections(
 
     # Every pairing of a detection with a known answer of its class.
     seen, answer = np.nonzero(observed.classes[rows, None] == known.classes)
-    box_shifts = np.abs(boxes[seen] - known.boxes[answer]).max(axis=1)
+    offsets = boxes[seen] - known.boxes[answer]
+    # Code that truncates left, top, width and height, as is usual with OpenCV, loses two steps on the right.
+    offsets[:, 2:] -= offsets[:, 2:].clip(-reading.box_step, 0)
+    box_shifts = np.abs(offsets).max(axis=1)
     fits = box_shifts <= box_tolerances[answer]
     score_shifts = np.zeros(len(seen))
     if observed.scores is not None:

@@ -66,5 +66,7 @@ def conclude(
     else:
         first = troubles[0] if troubles else checks.behavior
         status, cause = "fail" if first.status == "fail" else "error", first.cause or "not-checked"
-        reason = "; ".join(dict.fromkeys(check.reason for check in troubles if check.reason)) or "no check ran"
+        reason = (
+            "; ".join(dict.fromkeys(check.reason for check in troubles if check.reason)) or "no check ran"
+        )
     return Report(status, cause, reason, scope, queries, checks, bundle, precision, observed)

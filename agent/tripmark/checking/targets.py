@@ -61,7 +61,9 @@ class CallableTarget:
     def observe(self, frame: Array) -> Observation:
         answer = self.detect(frame.copy())  # Applications draw on their frames.
         if isinstance(answer, Detections):
-            _require_finite([answer.boxes, answer.classes, *([] if answer.scores is None else [answer.scores])])
+            _require_finite(
+                [answer.boxes, answer.classes, *([] if answer.scores is None else [answer.scores])]
+            )
             return answer
         outputs = list(answer) if isinstance(answer, list | tuple) else [answer]
         if all(output is None for output in outputs):

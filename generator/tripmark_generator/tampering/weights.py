@@ -8,7 +8,9 @@ from onnx import numpy_helper
 from tripmark.runners import Array
 
 
-def stored_inputs(graph: onnx.GraphProto, nodes: Iterable[onnx.NodeProto], position: int) -> list[onnx.TensorProto]:
+def stored_inputs(
+    graph: onnx.GraphProto, nodes: Iterable[onnx.NodeProto], position: int
+) -> list[onnx.TensorProto]:
     """The weights that `nodes` take as their input at `position`, each once."""
     names = {node.input[position] for node in nodes if len(node.input) > position}
     return [tensor for tensor in graph.initializer if tensor.name in names]

@@ -56,7 +56,9 @@ class Lander:
                 break
             # Gradients go stale one trigger at a time, and each costs a backward pass. Near the goal, it
             # is the runtime's own rounding that keeps a trigger from arriving.
-            stale = np.flatnonzero(np.abs(residual) > np.maximum(_CONTRACTION * before, _NOISE_SLACKS * slack))
+            stale = np.flatnonzero(
+                np.abs(residual) > np.maximum(_CONTRACTION * before, _NOISE_SLACKS * slack)
+            )
             if len(stale):
                 self._linearize(pixels, stale)
             before = distance

@@ -88,7 +88,9 @@ class Placer:
     def _choose_scales(self, merit: Array) -> Array:
         """Fill each scale's quota at the least loss of `merit` (triggers × scales); the rest go freely."""
         seats = np.repeat(np.arange(len(self._quotas)), self._quotas)
-        rows, taken = linear_sum_assignment((merit - merit.max(axis=1, keepdims=True))[:, seats], maximize=True)
+        rows, taken = linear_sum_assignment(
+            (merit - merit.max(axis=1, keepdims=True))[:, seats], maximize=True
+        )
         scales: Array = merit.argmax(axis=1)
         scales[rows] = seats[taken]
         return scales

@@ -1,0 +1,86 @@
+"""The `tripmark` command. Each subcommand parses, calls one library function, and prints."""
+
+import importlib
+import io
+import sys
+from typing import NoReturn
+
+import click
+
+from tripmark.errors import InputError, TripmarkError, describe, one_line
+
+EXIT_CODES = {"pass": 0, "fail": 1, "usage": 2, "error": 3}
+_EXIT_INTERRUPTED = 130
+
+# Name: the module whose `command` it is, and its help line. A module is imported only when it is used.
+_COMMANDS = {
+    "keygen": ("tripmark.commands.keygen", "Make the publisher's key pair."),
+    "generate": ("tripmark_generator.commands.generate", "Make a signed bundle for a detector."),
+    "verify": ("tripmark.commands.verify", "Check a detector against a bundle, once."),
+    "inspect": ("tripmark.commands.inspect", "Say what a bundle covers."),
+    "agent": ("tripmark.commands.agent", "Check detectors on a schedule and report over MQTT."),
+    "demo": ("tripmark_generator.commands.demo", "See it all work, from training to an alert."),
+}
+_EXTRAS = {"tripmark_generator": "generate"}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(_COMMANDS[cmd_name][0]).command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except ModuleNotFoundError as error:
+            module, _ = _COMMANDS.get(ctx.invoked_subcommand or "", ("", ""))
+            extra = _EXTRAS.get(module.partition(".")[0])
+            if extra is None:
+                raise
+            raise InputError(
+                f"`{ctx.invoked_subcommand}` needs Tripmark's `{extra}` extra ({error.name} is missing); "
+                f"in Tripmark's source folder, run: pip install '.[{extra}]'"
+            ) from error
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tripmark")
+def cli() -> None:
+    """Tells you whether an object detector is still the one you shipped.
+
+    Exit codes: 0 pass, 1 fail, 2 wrong usage or input, 3 error.
+    """
+
+
+def main() -> NoReturn:
+    """Run a command. Python's own exit code for a crash is 1, which here would read as `fail`."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Class names need not fit the terminal's encoding.
+    try:
+        code = cli.main(prog_name="tripmark", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        code = EXIT_CODES["usage"]
+    except click.ClickException as error:
+        _exit(one_line(error.format_message()), EXIT_CODES["usage"])
+    except click.Abort:
+        _exit("interrupted", _EXIT_INTERRUPTED)
+    except TripmarkError as error:
+        _exit(describe(error), EXIT_CODES["usage" if isinstance(error, InputError) else "error"])
+    except Exception as error:
+        _exit(f"unexpected {describe(error)}", EXIT_CODES["error"])
+    sys.exit(code)
+
+
+def _exit(message: str, code: int) -> NoReturn:
+    click.echo(f"tripmark: {message}", err=True)
+    sys.exit(code)

@@ -1,0 +1,12 @@
+import click
+
+from tripmark.keys import keygen
+
+
+@click.command("keygen")
+@click.option("--out", required=True, metavar="DIR", help="The folder for publisher.key and publisher.pub.")
+def command(out: str) -> None:
+    """Make the publisher's key pair. An existing key is never overwritten."""
+    files = keygen(out)
+    click.echo(f"Wrote {files.private}. Keep it secret, and off the devices.")
+    click.echo(f"Wrote {files.public}. Every device needs a copy.")

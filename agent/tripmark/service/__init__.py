@@ -1,0 +1,1 @@
+"""The agent: checks on a schedule, and reports to the log and over MQTT."""

@@ -1,0 +1,122 @@
+"""The demo's steps: train, generate, run the real agent, tamper, and hear the alert."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from PIL import Image
+
+from tripmark.bundle.summary import summarize
+from tripmark.checking.report import Report
+from tripmark.detection.inputs import InputSpec
+from tripmark.errors import TripmarkError
+from tripmark.files import PathLike, write_secret
+from tripmark.keys import KeyFiles, keygen, load_public_key
+from tripmark.signing import open_signed
+from tripmark_export.pytorch import to_onnx
+from tripmark_generator.demo.broker import HOST, local_broker
+from tripmark_generator.demo.detector import SIDE, train_detector
+from tripmark_generator.demo.listener import Listener
+from tripmark_generator.demo.scenes import CLASSES, draw_scene
+from tripmark_generator.differentiable import default_device, device_name
+from tripmark_generator.generation import generate
+from tripmark_generator.packed import OnProgress
+from tripmark_generator.source import load_source
+from tripmark_generator.tampering import tamper
+
+ProgressBar = Callable[[str], AbstractContextManager[OnProgress]]
+
+_SIGMA = 1e-5
+_TOPIC = "tripmark/demo-uav"
+_CONFIG = """\
+device = "demo-uav"
+state_dir = "state"
+
+[mqtt]
+url = "mqtt://{host}:{port}"
+protocol = "3.1.1"
+
+[[detector]]
+name = "demo"
+bundle = "demo.tripmark"
+pub = "publisher.pub"
+model = "deployed.onnx"
+every = "1s"
+"""
+
+
+def run_demo(
+    model: PathLike | None, images: PathLike | None, say: Callable[[str], None], bar: ProgressBar
+) -> None:
+    """Run in a temporary folder, on a copy of `model`. Raises unless the watermark catches the change."""
+    with tempfile.TemporaryDirectory(prefix="tripmark-demo-") as name:
+        folder = Path(name)
+        if model is None:
+            say("Training a tiny detector on synthetic aerial scenes.")
+            model = folder / "tiny.onnx"
+            with bar("CPU") as show:
+                detector = train_detector(seed=0, on_step=lambda done: show("training", done))
+                model.write_bytes(to_onnx(detector, InputSpec(SIDE, SIDE), CLASSES).SerializeToString())
+        source = load_source(model)
+        write_secret(folder / "deployed.onnx", source.content)
+
+        with bar(device_name(default_device())) as show:
+            made = generate(
+                model,
+                images=images or write_scenes(folder / "images"),
+                key=keygen(folder).private,
+                out=folder / "demo.tripmark",
+                on_progress=show,
+            )
+        say("\n  ".join(["Generated a watermark:", *summarize(made.bundle).lines()]))
+
+        with local_broker() as port, Listener(port) as listener, _agent(folder, port):
+            say(f"\nStarted a broker on {HOST}:{port}, and the agent, which checks each second.")
+            first = _hear(listener, "report", folder, say)
+            if first.status != "pass":
+                raise TripmarkError(f"the untouched model did not pass: {first.reason}")
+
+            say(f"\nAdding noise of sigma = {_SIGMA:g} to the deployed copy's convolution weights.")
+            write_secret(folder / "deployed.onnx", tamper(source, "conv-noise", _SIGMA).SerializeToString())
+            changed = time.monotonic()
+            alert = _hear(listener, "alert", folder, say)
+            if alert.checks.behavior.status != "fail":
+                raise TripmarkError(f"the watermark did not catch the change: {alert.reason}")
+            say(f"\nThe alert arrived {time.monotonic() - changed:.1f} s after the change.")
+
+
+def write_scenes(folder: Path, count: int = 12) -> Path:
+    """Fill a new folder with synthetic scenes, and return it."""
+    folder.mkdir()
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        Image.fromarray(draw_scene(rng, SIDE).pixels).save(folder / f"scene-{number}.png")
+    return folder
+
+
+@contextmanager
+def _agent(folder: Path, port: int) -> Iterator[None]:
+    config = folder / "agent.toml"
+    config.write_text(_CONFIG.format(host=HOST, port=port), encoding="utf-8")
+    command = [sys.executable, "-m", "tripmark", "agent", "--config", str(config)]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+
+
+def _hear(listener: Listener, leaf: str, folder: Path, say: Callable[[str], None]) -> Report:
+    signed = listener.next(f"{_TOPIC}/{leaf}")
+    device_key = load_public_key(KeyFiles.named(folder / "state", "device").public)
+    report = msgspec.json.decode(open_signed("report", signed, device_key), type=Report)
+    say(f"  {_TOPIC}/{leaf}: {report.status.upper()}, signed by the device")
+    for name, check in (("behavior", report.checks.behavior), ("file", report.checks.file)):
+        say(f"    {name:<9} {check.status}" + (f": {check.reason}" if check.reason else ""))
+    return report

@@ -1,6 +1,7 @@
 """Tells you whether an object detector is still the one you shipped."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -10,6 +11,9 @@ if TYPE_CHECKING:
     from tripmark.detection.detections import Detections
     from tripmark.errors import InputError
     from tripmark.keys import keygen
+
+# ONNX Runtime uploads telemetry unless this is set before it loads, and other libraries load it too.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # Names load on first use, so that `tripmark --help` does not wait for numpy.
 _MODULES = {

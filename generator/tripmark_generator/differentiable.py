@@ -1,8 +1,6 @@
 """A PyTorch copy of an ONNX detector, for the gradients that ONNX Runtime does not give."""
 
-import copy
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,6 +16,7 @@ from tripmark.detection.candidates import Candidates
 from tripmark.detection.layouts import LAYOUTS
 from tripmark.errors import GenerationError, describe
 from tripmark.runners import Array
+from tripmark_generator.rewriting import rewrite
 
 # Honest copies differ by a hundredth of these; a wrongly converted operator differs by far more.
 _SCORE_AGREEMENT = 1e-3
@@ -68,14 +67,14 @@ class Differentiable:
         self.model, self.device, self.dtype = model, device, dtype
         try:
             with _quiet():
-                self._network = ConvertModel(_adapt(graph, dtype))
+                self._network = ConvertModel(rewrite(graph, double=dtype == torch.float64))
         except Exception as error:
             raise GenerationError(f"the model cannot be copied to PyTorch: {describe(error)}") from error
         for name, layer in self._network.named_children():
             if isinstance(layer, Swish) and layer.alpha == 1:
                 setattr(self._network, name, torch.nn.SiLU())
             elif isinstance(layer, torch.nn.Conv2d):
-                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                layer.to(memory_format=torch.channels_last)
         self._network.eval().requires_grad_(False).to(device, dtype)
 
     def outputs(self, frame: torch.Tensor) -> list[torch.Tensor]:
@@ -111,31 +110,3 @@ class Differentiable:
             and np.allclose(ours.centered, theirs.centered, rtol=0, atol=_BOX_AGREEMENT)
         ):
             raise GenerationError("the PyTorch copy of the model does not answer as ONNX Runtime does")
-
-
-def _adapt(original: onnx.ModelProto, dtype: torch.dtype) -> onnx.ModelProto:
-    """Join each x · sigmoid(x) into one operator, and mend the attributes that would trip the converter."""
-    model = copy.deepcopy(original)
-    graph = model.graph
-    readers = Counter(
-        [name for node in graph.node for name in node.input] + [out.name for out in graph.output]
-    )
-    sigmoids = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Sigmoid"}
-    joined = set()
-    for node in graph.node:
-        if (
-            node.op_type == "Mul"
-            and sigmoids.get(node.input[1]) == node.input[0]
-            and readers[node.input[1]] == 1
-        ):
-            node.op_type = "Swish"
-            joined.add(node.input.pop())
-        for attribute in list(node.attribute):
-            if attribute.name == "training_mode" and not attribute.i:
-                node.attribute.remove(attribute)
-            elif attribute.name == "to" and attribute.i == onnx.TensorProto.FLOAT and dtype == torch.float64:
-                attribute.i = onnx.TensorProto.DOUBLE
-    for position in reversed(range(len(graph.node))):
-        if graph.node[position].output[0] in joined:
-            del graph.node[position]
-    return model

@@ -50,7 +50,8 @@ def _describe(file: ModelFile, name: str, layout: str | None) -> Source:
     graph = _parse(file.content)
     metadata = {entry.key: entry.value for entry in graph.metadata_props}
     if metadata.get("task", "detect") != "detect":
-        raise InputError(f"is not a detector of upright boxes: its task is `{metadata['task']}`")
+        kind = "a classifier" if metadata["task"] == "classify" else f"for the task `{metadata['task']}`"
+        raise InputError(f"is {kind}; Tripmark needs a detector of upright boxes")
     frame = _input_spec(graph, metadata)
     probe = np.full(frame.frame_shape, _PADDING_LEVEL, np.uint8)
     import_onnxruntime()  # Its absence is not the model's fault.

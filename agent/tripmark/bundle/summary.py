@@ -40,7 +40,7 @@ class Summary(msgspec.Struct, frozen=True):
     def lines(self) -> list[str]:
         """The summary as text for a person."""
         count = f"{len(self.covered)} of {len(self.covered) + len(self.uncovered)}"
-        rows = {
+        rows: dict[str, str] = {
             "bundle": f"{self.bundle}, {self.method}, made {self.created:%Y-%m-%d %H:%M} UTC",
             "model": f"{self.model}, {self.layout}, {self.width} x {self.height} px",
             "SHA-256": self.sha256,
@@ -51,7 +51,7 @@ class Summary(msgspec.Struct, frozen=True):
                 f"{n} triggers at stride {stride}" for stride, n in self.triggers_by_stride.items()
             ),
             **{
-                precision: f"{part.queries} queries, {part.triggers} triggers; scores held to "
+                str(precision): f"{part.queries} queries, {part.triggers} triggers; scores held to "
                 f"{part.score_tolerance:.2g}, boxes to {part.box_tolerance:.2g} px"
                 for precision, part in self.precisions.items()
             },

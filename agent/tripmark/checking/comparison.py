@@ -138,8 +138,8 @@ def _compare_detections(
     return _summarize(
         expected,
         missing | strayed,
-        vanished=np.count_nonzero(missing & ~strayed),
-        appeared=np.count_nonzero(strayed & is_trigger & ~may_show),
+        vanished=int((missing & ~strayed).sum()),
+        appeared=int((strayed & is_trigger & ~may_show).sum()),
         extra=len(unmatched) - len(near) + len(judged) - len(rows),
         score=_largest(score_shifts[near], score_tolerances[answer[near]]),
         box=_largest(box_shifts[near], box_tolerances[answer[near]]),

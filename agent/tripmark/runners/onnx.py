@@ -1,6 +1,5 @@
 """ONNX Runtime on the CPU."""
 
-import os
 from types import ModuleType
 
 from tripmark.errors import BadAnswerError, CannotCheckError, one_line
@@ -11,14 +10,13 @@ _LOG_FATAL_ONLY = 4  # Errors reach us as exceptions; the native log would print
 
 
 def import_onnxruntime() -> ModuleType:
-    """Import ONNX Runtime with its telemetry off. It reads the switch once, as it initializes."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    """Import ONNX Runtime with its telemetry off, or say how to install it."""
     try:
         import onnxruntime
     except ImportError as error:
         reason = f"ONNX Runtime cannot be imported ({one_line(error)}); install Tripmark's `onnx` extra"
         raise CannotCheckError("runtime-missing", reason) from error
-    onnxruntime.disable_telemetry_events()  # Windows builds ignore the variable.
+    onnxruntime.disable_telemetry_events()  # Windows builds ignore the variable that `tripmark` sets.
     module: ModuleType = onnxruntime
     return module
 

@@ -25,7 +25,7 @@ class Listener:
         self._client.on_connect = lambda client, *_: client.subscribe("#", qos=1)
         self._client.on_subscribe = lambda *_: subscribed.set()
         self._client.on_message = lambda _client, _data, message: self._inbox(message.topic).put(
-            message.payload
+            bytes(message.payload)
         )
         self._client.connect(HOST, self._port)
         self._client.loop_start()

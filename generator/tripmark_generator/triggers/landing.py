@@ -9,12 +9,12 @@ from tripmark.runners import Array
 from tripmark_generator.differentiable import Differentiable
 from tripmark_generator.triggers.logits import logit
 from tripmark_generator.triggers.placement import Triggers
+from tripmark_generator.triggers.stepping import choose_steps
 
 _VALUES = 1_500_000  # Of a larger frame only a random sample moves, which bounds the Jacobian's memory.
 _EDGE = 2  # Values this near to black or white stay, so that few steps are clipped.
 _STRIDE = 6  # Levels that one value may move in a pass. The network is not linear over more.
 _POOL = 12_000  # Values for single steps: an even spread from the strongest effect to the weakest.
-_POOL_STEPS = 600  # At most, in one pass.
 _STEP_REACH = 5  # A trigger further off than this many of its largest steps takes least squares first.
 
 _PASSES = 60  # Each asks the real runtime, and corrects what the linear model got wrong.
@@ -64,7 +64,8 @@ class Lander:
             before = distance
             if (np.abs(residual) > self._reach).any():
                 residual -= self._move_all(flat, residual)
-            self._step(flat, residual, max(slack / 4, _PASS_GAIN * distance))
+            steps = choose_steps(self._pool_effects, residual, max(slack / 4, _PASS_GAIN * distance))
+            flat[self._pool_places] = (flat[self._pool_places] + steps).clip(0, 255)
         return None
 
     def _linearize(self, pixels: Array, rows: Array) -> None:
@@ -77,7 +78,8 @@ class Lander:
             jacobian[row] = torch.autograd.grad(logits[row], frame, retain_graph=True)[0].reshape(-1)[index]
         self._inverse_gram = np.linalg.pinv((jacobian @ jacobian.T).double().cpu().numpy(), hermitian=True)
 
-        ranked = np.argsort(-torch.einsum("tv,tv->v", jacobian, jacobian).cpu().numpy())
+        strengths = torch.einsum("tv,tv->v", jacobian, jacobian).cpu().numpy()
+        ranked = np.argsort(-strengths)[: np.count_nonzero(strengths)]
         pool = ranked[:: max(len(ranked) // _POOL, 1)].copy()
         self._pool_places, self._pool_effects = places[pool], jacobian[:, pool].cpu().numpy()
         self._reach = _STEP_REACH * np.abs(self._pool_effects).max(axis=1, initial=0)
@@ -96,20 +98,3 @@ class Lander:
         values[self._places] = after
         effect: Array = (jacobian @ jacobian.new_tensor(after - before)).cpu().numpy()
         return effect
-
-    def _step(self, values: Array, residual: Array, enough: float) -> None:
-        """Greedily take the single steps that shrink `residual` most, at most one in each value."""
-        residual = residual.astype(np.float32)
-        costs = np.square(self._pool_effects).sum(axis=0) / 2
-        for _ in range(min(_POOL_STEPS, len(costs))):
-            pulls = np.einsum("t,tv->v", residual, self._pool_effects)
-            gains = np.abs(pulls) - costs
-            best = gains.argmax()
-            if gains[best] <= 0 or np.abs(residual).max() <= enough:
-                break
-            costs[best] = np.inf
-            direction = 1 if pulls[best] > 0 else -1
-            level = int(values[self._pool_places[best]]) + direction
-            if 0 <= level <= 255:
-                values[self._pool_places[best]] = level
-                residual -= direction * self._pool_effects[:, best]

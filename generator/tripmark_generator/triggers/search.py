@@ -17,7 +17,7 @@ from tripmark_generator.triggers.placement import Placer, Triggers
 # Adam's rate, in levels of 255. Its memory is short, because the loss changes whenever a trigger moves.
 _RATE, _FINAL_RATE, _DECAY = 7.5, 1.0, 0.92
 _BETAS = (0.85, 0.9)
-_NEAR = 2.0  # Logits under the threshold. The rate decays once every trigger is this close.
+_NEAR = 2.0  # Logits under the threshold. The rate decays once every trigger has come this close.
 
 _PLACE_EVERY = 5
 _ROUND_STEPS = 40  # A trigger that was never ready in a whole round, and has stopped gaining, moves.
@@ -67,7 +67,7 @@ def search(
                 return Found(frame.detach().round().byte().cpu().numpy(), triggers)
             was_ready |= state.ready
             best = np.maximum(best, state.misses.clip(max=0))
-            if state.misses.min() > -_NEAR:
+            if best.min() > -_NEAR:
                 settings["lr"] = max(settings["lr"] * _DECAY, _FINAL_RATE)
             optimizer.zero_grad()
             state.loss.backward()

@@ -1,4 +1,4 @@
-"""Lands a pair of frames for each precision: every trigger just detected in one, and just not in the other."""
+"""Lands a pair of frames for each precision: each trigger just detected in one, just not in the other."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -24,7 +24,7 @@ _CENTERED = 2e-3  # Logits. Near enough to the threshold to take a first measure
 # landing cannot be finer than the reference's own rounding.
 _HEADROOM = 1.15
 _SLACK: dict[Precision, float] = {"fp32": 0.25, "fp16": 0.05}
-_RELANDINGS = 6
+_RELANDINGS = 8
 
 
 def land_twins(
@@ -71,17 +71,23 @@ def _land_pair(
     source: Source, lander: Lander, noise: Noise, center: Array, precision: Precision, threshold: float
 ) -> list[Frame] | None:
     twins = {+1: center, -1: center}
+    looseness = _SLACK[precision]
     for _ in range(_RELANDINGS):
         tolerance = noise.trigger_tolerance(threshold)
-        margin, slack = (_HEADROOM + _SLACK[precision]) * tolerance, _SLACK[precision] * tolerance
+        margin, slack = (_HEADROOM + looseness) * tolerance, looseness * tolerance
+        if margin >= min(threshold, 1 - threshold):
+            break
         answers = {}
         for side, start in twins.items():
             goal = threshold + side * margin
-            landed = lander.land(start, logit(goal), slack / (goal * (1 - goal))) if 0 < goal < 1 else None
+            landed = lander.land(start, logit(goal), slack / (goal * (1 - goal)))
             if landed is None:
-                return None
+                break
             twins[side], answers[side] = landed, source.target.observe(landed)
             noise.measure(landed, answers[side])
+        if len(answers) < len(twins):
+            looseness *= 2  # Whole levels are too coarse for this model, so its twins lie further apart.
+            continue
         pair = {side: Frame(precision, twins[side], noise.expected(answers[side])) for side in twins}
         if all(
             side * (trigger.score - threshold) > trigger.score_tolerance

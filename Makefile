@@ -1,0 +1,32 @@
+# Every target sets up what it needs in .venv. Generating needs Python 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+
+export ORT_DISABLE_TELEMETRY := 1
+export YOLO_OFFLINE := 1
+export YOLO_AUTOINSTALL := 0
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/extra-all
+	$(BIN)/tripmark demo
+
+test: .venv/extra-dev
+	$(BIN)/pytest
+
+lint: .venv/extra-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/extra-dev
+	$(BIN)/python -m benchmarks.watermark
+	$(BIN)/python -m benchmarks.speed
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/extra-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable '.[$*]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Measurements on the real detectors in `../shared`. `docs/benchmarks.md` holds the results."""

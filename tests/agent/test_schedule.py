@@ -1,0 +1,46 @@
+from datetime import datetime, timedelta
+
+import pytest
+
+from tripmark.service import schedule
+
+FRIDAY_NOON = datetime(2027, 1, 1, 12).astimezone()
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("1s", 1), ("5m", 300), (" 5 Min ", 300), ("1h 30m", 5400), ("1.5h", 5400), ("2d", 172800)],
+)
+def test_intervals_have_up_to_a_tenth_of_jitter(text, seconds):
+    waits = [schedule.every(text)() for _ in range(100)]
+    assert seconds <= min(waits) < max(waits) <= 1.1 * seconds
+
+
+@pytest.mark.parametrize("text", ["", "5", "0s", "0.5s", "-5m", "5ms", "1,5h", "5m later", "1mo", "9999d"])
+def test_unclear_intervals_are_refused(text):
+    with pytest.raises(ValueError, match="every"):
+        schedule.every(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "wait"),
+    [
+        ("*/5 * * * *", timedelta(minutes=5)),
+        ("0 12 * * 0", timedelta(days=2)),
+        ("0 12 * * 7", timedelta(days=2)),
+        ("0 12 * * 1-5", timedelta(days=3)),
+        ("0 12 * * SAT-SUN", timedelta(days=1)),
+        ("0 12 * * 2,4", timedelta(days=4)),
+        ("0 12 * * */3", timedelta(days=1)),
+        ("0 12 3 * 2", timedelta(days=2)),  # The 3rd or a Tuesday, whichever comes first.
+        ("0 12 20 * 2", timedelta(days=4)),
+    ],
+)
+def test_cron_means_what_it_means_in_cron(text, wait):
+    assert schedule.cron(text, lambda: FRIDAY_NOON)() == wait.total_seconds()
+
+
+@pytest.mark.parametrize("text", ["* * * *", "61 * * * *", "* * * * 8", "0 0 30 2 *"])
+def test_impossible_cron_lines_are_refused(text):
+    with pytest.raises(ValueError, match="cron"):
+        schedule.cron(text)

@@ -1,0 +1,17 @@
+from tests.support import run
+
+
+def test_demo_goes_from_training_to_an_alert():
+    result = run("demo")
+    assert result.returncode == 0, result.stderr
+    assert "4 of 4 covered" in result.stdout
+    assert result.stdout.index("demo-uav/report: PASS") < result.stdout.index("demo-uav/alert: FAIL")
+    assert "behavior  fail" in result.stdout
+
+
+def test_demo_leaves_the_users_model_alone(marked, images):
+    before = marked.model.read_bytes()
+    result = run("demo", "--model", marked.model, "--images", images)
+    assert result.returncode == 0, result.stderr
+    assert "classes: kind" in result.stdout
+    assert marked.model.read_bytes() == before

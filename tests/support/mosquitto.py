@@ -1,0 +1,64 @@
+"""A real Mosquitto on loopback, and a real agent beside it."""
+
+import getpass
+import os
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+
+from tests.support import command
+
+PROGRAM = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+
+
+@contextmanager
+def _process(arguments, log):
+    with log.open("ab") as output, subprocess.Popen(arguments, stdout=output, stderr=output) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def _listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def mosquitto(folder, port, extra=""):
+    """Listens without a password on `port`. `extra` is added to its config."""
+    config = folder / "mosquitto.conf"
+    config.write_text(
+        f"user {getpass.getuser()}\nper_listener_settings true\n"
+        f"listener {port} 127.0.0.1\nallow_anonymous true\n{extra}\n"
+    )
+    with _process([PROGRAM, "-c", config], folder / "mosquitto.log"):
+        wait_until(lambda: _listening(port))
+        yield
+
+
+def write_config(folder, bundle, pub, model, mqtt="", every="1s", more=""):
+    """A config for the device `uav-07`, with the detector `ships`."""
+    path = folder / "agent.toml"
+    path.write_text(
+        'device = "uav-07"\nstate_dir = "state"\n'
+        + (f"[mqtt]\n{mqtt}\n" if mqtt else "")
+        + f"[[detector]]\nname = 'ships'\nbundle = '{bundle}'\npub = '{pub}'\nmodel = '{model}'\n"
+        + f"every = '{every}'\n{more}\n"
+    )
+    return path
+
+
+def agent(config):
+    """Logs to `agent.log` beside the config."""
+    return _process(command("agent", "--config", config), config.with_suffix(".log"))

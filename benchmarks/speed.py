@@ -8,6 +8,7 @@ from pathlib import Path
 import tripmark
 from benchmarks.common import generate, print_table, side_by_side
 from tests.support import REAL_MODELS, run
+from tripmark.runners.model_file import ModelFile
 from tripmark.runners.onnx import OnnxRunner
 from tripmark.terms import LEVELS
 
@@ -31,7 +32,7 @@ def ratio(action, baseline, rounds):
 def measure(model, folder):
     keys, path = tripmark.keygen(folder), folder / "bundle"
     generate(model, keys.private, path, seed=1)
-    bundle, runner = tripmark.open_bundle(path, keys.public), OnnxRunner(model.read_bytes())
+    bundle, runner = tripmark.open_bundle(path, keys.public), OnnxRunner(ModelFile.read(model))
     tensors = [bundle.manifest.model.input.prepare(frame.pixels) for frame in bundle.frames_for("fp32")]
 
     def bare():

@@ -3,7 +3,7 @@
 from typing import Literal, get_args
 
 Status = Literal["pass", "fail", "error"]
-Scope = Literal["file", "application"]
+Scope = Literal["file", "server", "application"]
 
 Precision = Literal["fp32", "fp16"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)  # Finest first.

@@ -80,8 +80,13 @@ class Differentiable:
     def outputs(self, frame: torch.Tensor) -> list[torch.Tensor]:
         """The model's raw outputs."""
         with _quiet(), self.device:  # Operators that make tensors of their own must make them there too.
-            outputs = self._network(self.model.input.prepare(frame, lambda pixels: pixels.to(self.dtype)))
+            outputs = self._network(*self.model.input.prepare(frame, self._convert))
         return outputs if isinstance(outputs, list) else [outputs]
+
+    def _convert(self, values: object, dtype: str) -> torch.Tensor:
+        return torch.as_tensor(
+            values, dtype=torch.int64 if dtype == "int64" else self.dtype, device=self.device
+        )
 
     def __call__(self, frame: torch.Tensor) -> Candidates:
         return LAYOUTS[self.model.layout].decode(self.outputs(frame))

@@ -5,6 +5,7 @@ import torch
 
 from tripmark.bundle.manifest import SignedModel
 from tripmark.checking.targets import RunnerTarget
+from tripmark.runners.model_file import ModelFile
 from tripmark.runners.onnx import OnnxRunner
 from tripmark.terms import Precision
 from tripmark_generator.differentiable import Differentiable
@@ -16,7 +17,7 @@ Runtime = RunnerTarget | Differentiable
 
 def unoptimized(graph: onnx.ModelProto, model: SignedModel) -> RunnerTarget:
     """`graph` on ONNX Runtime, operator by operator as it is written."""
-    return RunnerTarget(OnnxRunner(graph.SerializeToString(), optimize=False), model)
+    return RunnerTarget(OnnxRunner(ModelFile(graph.SerializeToString()), optimize=False), model)
 
 
 def honest_runtimes(source: Source, copy: Differentiable) -> dict[Precision, list[Runtime]]:

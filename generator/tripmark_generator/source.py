@@ -10,12 +10,13 @@ from google.protobuf.message import DecodeError
 
 from tripmark import limits
 from tripmark.bundle.manifest import SignedModel
-from tripmark.checking.targets import ModelFile, RunnerTarget
+from tripmark.checking.targets import RunnerTarget
 from tripmark.detection.inputs import InputSpec
 from tripmark.detection.layouts import LAYOUTS
 from tripmark.detection.layouts.layout import Scale
 from tripmark.errors import InputError, describe, one_line
 from tripmark.files import PathLike
+from tripmark.runners.model_file import ModelFile
 from tripmark.runners.onnx import OnnxRunner, import_onnxruntime
 
 _DEFAULT_SIDE = 640
@@ -56,7 +57,7 @@ def _describe(file: ModelFile, name: str, layout: str | None) -> Source:
     probe = np.full(frame.frame_shape, _PADDING_LEVEL, np.uint8)
     import_onnxruntime()  # Its absence is not the model's fault.
     try:
-        runner = OnnxRunner(file.content)
+        runner = OnnxRunner(file)
         outputs = runner.run(frame.prepare(probe))
     except Exception as error:
         raise InputError(f"does not run: {describe(error)}") from error

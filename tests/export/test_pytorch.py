@@ -16,6 +16,6 @@ def test_an_export_answers_as_the_model_does_and_names_no_paths(tmp_path):
     assert source.model.classes == CLASSES
     assert b"detector.py" not in source.content
 
-    tensor = frame.prepare(draw_scene(np.random.default_rng(0), 96).pixels)
+    (tensor,) = frame.prepare(draw_scene(np.random.default_rng(0), 96).pixels)
     wanted = model.eval()(torch.from_numpy(tensor)).detach().numpy()
-    np.testing.assert_allclose(source.target.runner.run(tensor)[0], wanted, atol=1e-4)
+    np.testing.assert_allclose(source.target.runner.run([tensor])[0], wanted, atol=1e-4)

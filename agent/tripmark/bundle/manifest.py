@@ -16,7 +16,7 @@ class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class SignedModel(Record, frozen=True):
-    """The model that the bundle was made from."""
+    """The model that the bundle was made from. No check is finer than its own `precision`."""
 
     name: str
     sha256: str
@@ -24,6 +24,8 @@ class SignedModel(Record, frozen=True):
     input: InputSpec
     output_shapes: tuple[tuple[int, ...], ...]
     classes: tuple[str, ...]
+    precision: Precision = "fp32"
+    data_files: tuple[str, ...] = ()
 
 
 class FrameRecord(Record, frozen=True):

@@ -3,9 +3,10 @@
 from tripmark.bundle.container import Bundle, open_bundle
 from tripmark.checking.behavior import Behavior, check_behavior, check_from_error
 from tripmark.checking.report import PASSED, SKIPPED, Check, Checks, Report, conclude
-from tripmark.checking.targets import CallableTarget, Detect, ModelFile, RunnerTarget, Target
+from tripmark.checking.targets import CallableTarget, Detect, RunnerTarget, Target
 from tripmark.errors import InputError, describe
 from tripmark.files import PathLike
+from tripmark.runners.model_file import ModelFile
 from tripmark.runners.onnx import OnnxRunner
 from tripmark.terms import LEVELS, PRECISIONS, Level, Precision, Scope
 
@@ -75,7 +76,7 @@ class Checker:
         if self._path is None:
             return None, SKIPPED
         try:
-            file = ModelFile.read(self._path)
+            file = ModelFile.read(self._path, self._bundle.manifest.model.data_files)
         except InputError as error:
             return None, Check("error", "model-unreadable", describe(error))
         signed = self._bundle.manifest.model.sha256
@@ -88,7 +89,7 @@ class Checker:
         if self._scope == "file" and file is not None and file.sha256 != self._loaded_digest:
             self._target = self._loaded_digest = None
             try:
-                self._target = RunnerTarget(OnnxRunner(file.content), self._bundle.manifest.model)
+                self._target = RunnerTarget(OnnxRunner(file), self._bundle.manifest.model)
             except Exception as error:
                 return Behavior(check_from_error(error))
             self._loaded_digest = file.sha256

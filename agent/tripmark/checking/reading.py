@@ -44,7 +44,7 @@ def view(
 
     found = [suppress(answer, threshold) if isinstance(answer, Candidates) else answer for answer in answers]
     if level == "labels":
-        found = [Detections(detections.boxes, detections.classes) for detections in found]
+        found = [_labels(detections, threshold) for detections in found]
     box_step = _rounding_step([detections.boxes for detections in found], _BOX_DECIMALS)
     score_step = _rounding_step([d.scores for d in found if d.scores is not None], _SCORE_DECIMALS)
     tolerance = min(trigger.score_tolerance for frame in frames for trigger in frame.expected.triggers)
@@ -62,6 +62,11 @@ def require_threshold(level: Level, declared: float, signed: float, why: str = "
         need = "equal to" if level == "labels" else "no higher than"
         reason = f"{why}observing {level} needs a threshold {need} the bundle's {signed:g}, not {declared:g}"
         raise CannotCheckError("threshold-mismatch", reason)
+
+
+def _labels(detections: Detections, threshold: float) -> Detections:
+    shown = slice(None) if detections.scores is None else detections.scores > threshold
+    return Detections(detections.boxes[shown], detections.classes[shown])
 
 
 def _offered(answers: Sequence[Observation]) -> Level:

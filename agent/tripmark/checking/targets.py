@@ -1,19 +1,17 @@
 """Targets map a frame to an observation. Checking sees nothing else of a detector."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from tripmark import limits
 from tripmark.bundle.manifest import SignedModel
 from tripmark.detection.candidates import Candidates
 from tripmark.detection.detections import Detections, as_array
+from tripmark.detection.inputs import as_rgb
 from tripmark.detection.layouts import LAYOUTS
 from tripmark.errors import BadAnswerError, CannotCheckError
-from tripmark.files import PathLike, read_file
 from tripmark.runners import Array, Runner
 
 Observation = Candidates | Detections
@@ -24,42 +22,42 @@ class Target(Protocol):
     """A detector that can be asked about a frame."""
 
     def observe(self, frame: Array) -> Observation:
-        """Answer one frame (height × width × 3, RGB, uint8) with finite numbers, or raise."""
-
-
-@dataclass(frozen=True)
-class ModelFile:
-    """A model file as it was at one moment."""
-
-    content: bytes
-    sha256: str
-
-    @classmethod
-    def read(cls, path: PathLike) -> "ModelFile":
-        content = read_file(path, "model", limits.MODEL_BYTES)
-        return cls(content, hashlib.sha256(content).hexdigest())
+        """Answer one of a bundle's frames with finite numbers, or raise."""
 
 
 @dataclass(frozen=True)
 class RunnerTarget:
-    """A model that we loaded ourselves, fed and read as the signed one is."""
+    """A model that is fed and read as the signed one is.
+
+    The frame fills the whole batch, of the size that the model insists on, or else of `batch`.
+    """
 
     runner: Runner
     model: SignedModel
+    batch: int = 1
 
-    def observe(self, frame: Array) -> Candidates:
-        return _decode(self.runner.run(self.model.input.prepare(frame)), self.model)
+    def observe(self, frame: Array) -> Observation:
+        return decode(self.outputs(frame), self.model)
+
+    def outputs(self, frame: Array) -> list[Array]:
+        """The raw outputs for the last place in the batch."""
+        tensors = self.model.input.prepare(frame)
+        batch = next((port.shape[0] for port in self.runner.inputs if port.shape), None) or self.batch
+        if batch == 1:
+            return self.runner.run(tensors)
+        outputs = self.runner.run([tensor.repeat(batch, axis=0) for tensor in tensors])
+        return [output[batch - 1 :] for output in outputs]
 
 
 @dataclass(frozen=True)
 class CallableTarget:
-    """The user's own function, which returns `Detections` or the model's raw outputs."""
+    """A function from an RGB frame to `Detections`, or to the model's raw outputs."""
 
     detect: Detect
     model: SignedModel
 
     def observe(self, frame: Array) -> Observation:
-        answer = self.detect(frame.copy())  # Applications draw on their frames.
+        answer = self.detect(as_rgb(frame))
         if isinstance(answer, Detections):
             _require_finite(
                 [answer.boxes, answer.classes, *([] if answer.scores is None else [answer.scores])]
@@ -71,10 +69,11 @@ class CallableTarget:
         if not all(hasattr(output, "shape") for output in outputs):
             reason = f"the detector returned a {type(answer).__name__}, not Detections or output tensors"
             raise CannotCheckError("query-failed", reason)
-        return _decode([as_array(output) for output in outputs], self.model)
+        return decode([as_array(output) for output in outputs], self.model)
 
 
-def _decode(outputs: Sequence[Array], model: SignedModel) -> Candidates:
+def decode(outputs: Sequence[Array], model: SignedModel) -> Observation:
+    """Read raw outputs as the signed model's. Those of another shape, or with NaN, are a bad answer."""
     shapes = [list(np.shape(output)) for output in outputs]
     signed = [list(shape) for shape in model.output_shapes]
     if shapes != signed:

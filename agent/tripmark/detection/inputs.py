@@ -1,32 +1,68 @@
 """What a model takes, and how a frame becomes that."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
 from tripmark.runners import Array
 
-
-def _to_float32(pixels: Array) -> Array:
-    return pixels.astype(np.float32, order="C")
+Channels = Literal["rgb", "bgr", "gray"]
 
 
-class InputSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """One RGB image, batch × channels × height × width, with its 8-bit levels divided by `divisor`."""
+class InputSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """One image as a model takes it: (level / `divisor` - `mean`) / `std`, channel by channel.
+
+    Attributes:
+        channels_last: The axes are batch, height, width, channel, and not batch, channel, height, width.
+        whole_levels: The model takes the levels as they are, in uint8.
+        second: A further input: the image's width and height, or a mask of ones.
+    """
 
     height: int
     width: int
     divisor: float = 255.0
+    channels: Channels = "rgb"
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+    channels_last: bool = False
+    whole_levels: bool = False
+    second: Literal["size", "mask"] | None = None
 
     @property
     def frame_shape(self) -> tuple[int, int, int]:
-        return self.height, self.width, 3
+        """Of a stored frame, which is RGB or gray."""
+        return self.height, self.width, 1 if self.channels == "gray" else 3
 
-    def prepare(self, frame: Any, to_float: Callable[[Any], Any] = _to_float32) -> Any:
-        """Turn a frame (height × width × 3, levels 0 to 255) into the model's input.
+    def prepare(self, frame: Any, convert: Callable[[Any, str], Any] | None = None) -> list[Any]:
+        """Turn a frame (levels 0 to 255) into the model's inputs, with a batch of one.
 
-        The frame is a numpy array, or a torch tensor with a `to_float` to match.
+        The frame is a numpy array, or else `convert` makes a torch tensor of the named type from any value.
         """
-        return to_float(frame[None].swapaxes(1, 3).swapaxes(2, 3)) / self.divisor
+        convert = convert or _to_numpy
+        image = (frame[..., [2, 1, 0]] if self.channels == "bgr" else frame)[None]
+        if not self.channels_last:
+            image = image.swapaxes(1, 3).swapaxes(2, 3)
+        if self.whole_levels:
+            image = convert(image, "uint8")
+        else:
+            image = convert(image, "float32") / self.divisor
+        if self.mean:
+            shape = (-1,) if self.channels_last else (-1, 1, 1)
+            mean, std = (convert(values, "float32").reshape(shape) for values in (self.mean, self.std))
+            image = (image - mean) / std
+        if self.second == "size":
+            return [image, convert([[self.width, self.height]], "int64")]
+        if self.second == "mask":
+            return [image, convert(np.ones((1, self.height, self.width)), "int64")]
+        return [image]
+
+
+def as_rgb(frame: Array) -> Array:
+    """A copy of a stored frame with three channels, as applications are given it."""
+    return np.broadcast_to(frame, (*frame.shape[:2], 3)).copy()
+
+
+def _to_numpy(values: Any, dtype: str) -> Array:
+    return np.asarray(values, dtype, order="C")

@@ -1,14 +1,51 @@
 """Runners map tensors to tensors, and know nothing of detection."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
+
+from tripmark.errors import BadAnswerError
 
 Array = NDArray[Any]
 
 
-class Runner(Protocol):
-    """A loaded model with one input."""
+@dataclass(frozen=True)
+class Port:
+    """One input of a model. `dtype` is numpy's name for its type; a size is None where it is dynamic."""
 
-    def run(self, tensor: Array) -> list[Array]:
-        """Return every output, in the model's order."""
+    name: str
+    dtype: str
+    shape: tuple[int | None, ...]
+
+
+class Runner(Protocol):
+    """A loaded model."""
+
+    @property
+    def runtime(self) -> str:
+        """The library, its version and the hardware, such as "onnxruntime 1.23.2 on the CPU"."""
+
+    @property
+    def inputs(self) -> Sequence[Port]:
+        """What the model takes, in its own order."""
+
+    def run(self, tensors: Sequence[Array]) -> list[Array]:
+        """Return every output, in the model's order, for one tensor an input."""
+
+
+def fit(ports: Sequence[Port], tensors: Sequence[Array]) -> dict[str, Array]:
+    """Name `tensors` after `ports`, and cast each within its kind, as from float32 to float16."""
+    if len(ports) != len(tensors):
+        raise BadAnswerError(f"the model takes {len(ports)} inputs, not {len(tensors)}")
+    fitted = {}
+    for port, tensor in zip(ports, tensors, strict=True):
+        sizes = zip(port.shape, tensor.shape, strict=False)
+        if len(port.shape) != tensor.ndim or any(size not in (None, actual) for size, actual in sizes):
+            raise BadAnswerError(f"the model takes the shape {list(port.shape)}, not {list(tensor.shape)}")
+        if np.dtype(port.dtype).kind != tensor.dtype.kind:
+            raise BadAnswerError(f"the model takes {port.dtype}, not {tensor.dtype}")
+        fitted[port.name] = np.ascontiguousarray(tensor, port.dtype)
+    return fitted

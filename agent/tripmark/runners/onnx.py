@@ -1,11 +1,13 @@
 """ONNX Runtime on the CPU."""
 
+from collections.abc import Sequence
 from types import ModuleType
 
-from tripmark.errors import BadAnswerError, CannotCheckError, one_line
-from tripmark.runners import Array
+from tripmark.errors import CannotCheckError, one_line
+from tripmark.runners import Array, Port, fit
+from tripmark.runners.model_file import ModelFile
 
-_FLOAT_TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(double)": "float64"}
+_TYPES = {"float": "float32", "double": "float64"}  # The other names are numpy's too.
 _LOG_FATAL_ONLY = 4  # Errors reach us as exceptions; the native log would print them a second time.
 
 
@@ -24,7 +26,7 @@ def import_onnxruntime() -> ModuleType:
 class OnnxRunner:
     """Runs a model from its bytes, so that what runs is what the caller hashed."""
 
-    def __init__(self, model: bytes, *, optimize: bool = True) -> None:
+    def __init__(self, model: ModelFile, *, optimize: bool = True) -> None:
         ort = import_onnxruntime()
         options = ort.SessionOptions()
         options.log_severity_level = _LOG_FATAL_ONLY
@@ -32,29 +34,29 @@ class OnnxRunner:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if not optimize:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if model.data:
+            buffers = list(model.data.values())
+            options.add_external_initializers_from_files_in_memory(
+                list(model.data), buffers, [*map(len, buffers)]
+            )
         try:
             # Without `enable_fallback=False`, a failed load is retried with a banner on standard output.
             self._session = ort.InferenceSession(
-                model, options, providers=["CPUExecutionProvider"], enable_fallback=False
+                model.content, options, providers=["CPUExecutionProvider"], enable_fallback=False
             )
         except Exception as error:  # ONNX Runtime's exceptions share no base class.
             reason = f"not an ONNX model that ONNX Runtime can load: {one_line(error)}"
             raise CannotCheckError("model-unloadable", reason) from error
-        self._inputs = self._session.get_inputs()
+        self.runtime = f"onnxruntime {ort.__version__} on the CPU"
+        self.inputs = [_port(node.name, node.type, node.shape) for node in self._session.get_inputs()]
 
-    def run(self, tensor: Array) -> list[Array]:
-        """Return every output for a floating-point `tensor`, which is cast to the input's type."""
-        if len(self._inputs) != 1 or self._inputs[0].type not in _FLOAT_TYPES:
-            raise BadAnswerError("the model does not take one floating-point input")
-        (port,) = self._inputs
-        if port.shape and not _fits(port.shape, tensor.shape):
-            raise BadAnswerError(f"the model takes an input of shape {port.shape}, not {list(tensor.shape)}")
-        feed = {port.name: tensor.astype(_FLOAT_TYPES[port.type], copy=False)}
-        outputs: list[Array] = self._session.run(None, feed)
+    def run(self, tensors: Sequence[Array]) -> list[Array]:
+        outputs: list[Array] = self._session.run(None, fit(self.inputs, tensors))
         return outputs
 
 
-def _fits(declared: list[int | str | None], shape: tuple[int, ...]) -> bool:
-    return len(declared) == len(shape) and all(
-        size == actual for size, actual in zip(declared, shape, strict=True) if isinstance(size, int)
+def _port(name: str, kind: str, shape: list[int | str | None]) -> Port:
+    dtype = kind.removeprefix("tensor(").removesuffix(")")
+    return Port(
+        name, _TYPES.get(dtype, dtype), tuple(size if isinstance(size, int) else None for size in shape)
     )

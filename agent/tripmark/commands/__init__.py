@@ -17,11 +17,13 @@ _COMMANDS = {
     "keygen": ("tripmark.commands.keygen", "Make the publisher's key pair."),
     "generate": ("tripmark_generator.commands.generate", "Make a signed bundle for a detector."),
     "verify": ("tripmark.commands.verify", "Check a detector against a bundle, once."),
+    "export": ("tripmark_export.command", "Convert a model to ONNX, FP16, INT8 or a TensorRT engine."),
+    "enroll": ("tripmark.commands.enroll", "Check a deployed detector, and record its exact answers."),
     "inspect": ("tripmark.commands.inspect", "Say what a bundle covers."),
     "agent": ("tripmark.commands.agent", "Check detectors on a schedule and report over MQTT."),
     "demo": ("tripmark_generator.commands.demo", "See it all work, from training to an alert."),
 }
-_EXTRAS = {"tripmark_generator": "generate"}
+_EXTRAS = {"tripmark_generator": "generate", "tripmark_export": "export"}
 
 
 class _LazyGroup(click.Group):

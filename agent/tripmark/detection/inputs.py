@@ -44,10 +44,7 @@ class InputSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
         image = (frame[..., [2, 1, 0]] if self.channels == "bgr" else frame)[None]
         if not self.channels_last:
             image = image.swapaxes(1, 3).swapaxes(2, 3)
-        if self.whole_levels:
-            image = convert(image, "uint8")
-        else:
-            image = convert(image, "float32") / self.divisor
+        image = convert(image, "uint8") if self.whole_levels else convert(image, "float32") / self.divisor
         if self.mean:
             shape = (-1,) if self.channels_last else (-1, 1, 1)
             mean, std = (convert(values, "float32").reshape(shape) for values in (self.mean, self.std))

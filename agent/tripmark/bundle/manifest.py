@@ -25,6 +25,7 @@ class SignedModel(Record, frozen=True):
     output_shapes: tuple[tuple[int, ...], ...]
     classes: tuple[str, ...]
     precision: Precision = "fp32"
+    output_names: tuple[str, ...] = ()
     data_files: tuple[str, ...] = ()
 
 

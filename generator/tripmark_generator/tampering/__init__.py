@@ -9,7 +9,7 @@ import onnx
 
 from tripmark.bundle.manifest import SignedModel
 from tripmark_generator.source import Source
-from tripmark_generator.tampering import class_bias, weight_noise
+from tripmark_generator.tampering import class_bias, single_weight, weight_noise
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Tampering:
 
 TAMPERINGS = {
     "conv-noise": Tampering(weight_noise.on_convolutions, "σ of Gaussian noise on every convolution weight"),
+    "sign-flip": Tampering(single_weight.flip_signs, "how many convolution weights are negated"),
     "raise-scores": Tampering(class_bias.raise_all, "logits added to the bias of every class"),
     "silence-class": Tampering(class_bias.lower_one, "logits taken from the bias of one class"),
 }

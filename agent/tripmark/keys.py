@@ -1,6 +1,7 @@
 """Ed25519 key pairs, kept as PEM files."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,6 +76,22 @@ def load_public_key(path: PathLike) -> Ed25519PublicKey:
     if not isinstance(key, Ed25519PublicKey):
         raise InputError(f"{path} is not an Ed25519 public key; use the .pub file from keygen")
     return key
+
+
+def state_folder(state_dir: PathLike | None) -> Path:
+    """The folder of the device key and of what it signs. None is the user's own."""
+    if state_dir is not None:
+        return Path(state_dir)
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "tripmark")
+
+
+def device_key(state_dir: PathLike | None, *, create: bool = True) -> Ed25519PrivateKey:
+    """The key of a state folder. With `create`, both are made on first use."""
+    folder = state_folder(state_dir)
+    path = KeyFiles.named(folder, "device").private
+    if create and not os.path.lexists(path):
+        keygen(folder, "device")
+    return load_private_key(path)
 
 
 def key_id(key: Ed25519PublicKey) -> bytes:

@@ -6,7 +6,7 @@ from pathlib import Path
 from tripmark import limits
 from tripmark.errors import InputError
 from tripmark.files import read_file, write_secret
-from tripmark.keys import KeyFiles, keygen, load_private_key
+from tripmark.keys import device_key
 
 _log = logging.getLogger(__name__)
 
@@ -15,10 +15,7 @@ class State:
     """The state folder, made with its key on first use."""
 
     def __init__(self, folder: Path) -> None:
-        files = KeyFiles.named(folder, "device")
-        if not files.private.exists():
-            keygen(folder, "device")
-        self.key = load_private_key(files.private)
+        self.key = device_key(folder)
         self._path = folder / "sequence"
         try:
             self._sequence = int(read_file(self._path, "state", limits.KIB)) if self._path.exists() else 0

@@ -22,3 +22,11 @@ MAX_INTERVAL_SECONDS = 366 * 86400
 # Messages that wait in memory for the broker. Past the first figure only failures and errors join them.
 QUEUED_PASSES = 1000
 QUEUED_MESSAGES = 50_000  # MQTT has 65,535 message identifiers.
+
+# TensorRT runs in a process of its own, which is ended past these. Its first run also loads the kernels.
+ENGINE_LOAD_SECONDS = 120
+ENGINE_RUN_SECONDS = 60
+ENGINE_BUILD_SECONDS = 4 * 3600
+ENGINE_BATCH = 256
+TIMING_CACHE_BYTES = GIB
+CALIBRATION_IMAGES = 200  # Spread evenly over a larger folder.

@@ -89,7 +89,7 @@ class Differentiable:
         )
 
     def __call__(self, frame: torch.Tensor) -> Candidates:
-        return LAYOUTS[self.model.layout].decode(self.outputs(frame))
+        return LAYOUTS[self.model.layout].decode(self.outputs(frame), self.model.input)
 
     def tensor(self, frame: Array) -> torch.Tensor:
         """An 8-bit frame as a float tensor on this copy's device."""
@@ -99,7 +99,7 @@ class Differentiable:
         """Answer an 8-bit frame in numpy arrays, as any other target does."""
         with torch.no_grad():
             outputs = [output.double().cpu().numpy() for output in self.outputs(self.tensor(frame))]
-        return LAYOUTS[self.model.layout].decode(outputs)
+        return LAYOUTS[self.model.layout].decode(outputs, self.model.input)
 
     def require_agreement(self, reference: Target, frame: Array) -> None:
         """Refuse to go on unless this copy answers `frame` as `reference` does."""

@@ -13,7 +13,7 @@ from tripmark.bundle.manifest import SignedModel
 from tripmark.checking.targets import RunnerTarget
 from tripmark.detection.inputs import InputSpec
 from tripmark.detection.layouts import LAYOUTS
-from tripmark.detection.layouts.layout import Scale
+from tripmark.detection.layouts.grid import Scale
 from tripmark.errors import InputError, describe, one_line
 from tripmark.files import PathLike
 from tripmark.runners.model_file import ModelFile
@@ -63,15 +63,15 @@ def _describe(file: ModelFile, name: str, layout: str | None) -> Source:
         raise InputError(f"does not run: {describe(error)}") from error
 
     shapes = tuple(np.shape(output) for output in outputs)
-    layout = _recognize(shapes, frame, layout)
-    scores = LAYOUTS[layout].decode(outputs).scores
+    layout = _recognize(outputs, frame, layout)
+    scores = LAYOUTS[layout].decode(outputs, frame).scores
     if not (np.isfinite(outputs[0]).all() and np.abs(scores - 0.5).max() <= 0.5 + _SCORE_SLACK):
         raise InputError(f"has the shape of {layout}, but its scores are not between 0 and 1")
     if scores.shape[1] > limits.CLASSES:
         raise InputError(f"has {scores.shape[1]:,} classes; the limit is {limits.CLASSES:,}")
     model = SignedModel(name, file.sha256, layout, frame, shapes, _class_names(metadata, scores.shape[1]))
     return Source(
-        file.content, graph, model, LAYOUTS[layout].scales(shapes[0], frame), RunnerTarget(runner, model)
+        file.content, graph, model, model.scales, RunnerTarget(runner, model)
     )
 
 
@@ -118,17 +118,15 @@ def _input_spec(graph: onnx.ModelProto, metadata: dict[str, str]) -> InputSpec:
 
 
 def _recognize(shapes: tuple[tuple[int, ...], ...], frame: InputSpec, wanted: str | None) -> str:
+    outputs, shapes = shapes, [o.shape for o in shapes]
     shape = shapes[0]
     if len(shapes) == 1 and len(shape) == 2:
         raise InputError(f"looks like a classifier (its output is {list(shape)}); Tripmark needs a detector")
-    names = [wanted] if wanted else list(LAYOUTS)
+    names = [wanted] if wanted else ['yolov5','yolov8']
     fitting = [
         name
         for name in names
-        if len(shapes) == 1
-        and len(shape) == 3
-        and LAYOUTS[name].class_count(shape) > 0
-        and LAYOUTS[name].scales(shape, frame)
+        if LAYOUTS[name].fits(outputs, frame)
     ]
     if not fitting:
         raise InputError(

@@ -6,6 +6,8 @@ import msgspec
 
 from tripmark.bundle.expected import Expected
 from tripmark.detection.inputs import InputSpec
+from tripmark.detection.layouts import LAYOUTS
+from tripmark.detection.layouts.grid import Scale
 from tripmark.terms import Precision
 
 FORMAT = 1
@@ -16,17 +18,26 @@ class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class SignedModel(Record, frozen=True):
-    """The model that the bundle was made from. No check is finer than its own `precision`."""
+    """The model that the bundle was made from.
+
+    No check is finer than its own `precision`. A class with an empty name is a number that is not in use.
+    """
 
     name: str
     sha256: str
     layout: str
     input: InputSpec
-    output_shapes: tuple[tuple[int, ...], ...]
+    output_shapes: tuple[tuple[int | None, ...], ...]
     classes: tuple[str, ...]
     precision: Precision = "fp32"
     output_names: tuple[str, ...] = ()
     data_files: tuple[str, ...] = ()
+
+    @property
+    def scales(self) -> tuple[Scale, ...]:
+        """The output scales, where the layout has a grid."""
+        grid = LAYOUTS[self.layout].grid
+        return grid.scales(self.output_shapes[0][grid.candidate_axis] or 0, self.input) if grid else ()
 
 
 class FrameRecord(Record, frozen=True):
@@ -51,4 +62,4 @@ class Manifest(Record, frozen=True):
     def uncovered_classes(self) -> list[str]:
         """The names of the classes that have no trigger."""
         covered = {trigger.class_id for frame in self.frames for trigger in frame.expected.triggers}
-        return [name for number, name in enumerate(self.model.classes) if number not in covered]
+        return [name for number, name in enumerate(self.model.classes) if name and number not in covered]

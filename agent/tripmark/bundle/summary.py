@@ -7,7 +7,6 @@ import msgspec
 import numpy as np
 
 from tripmark.bundle.container import Bundle, Frame
-from tripmark.detection.layouts import LAYOUTS
 from tripmark.terms import Precision
 
 
@@ -63,10 +62,10 @@ def summarize(bundle: Bundle) -> Summary:
     """Describe `bundle` in terms that are safe to show."""
     manifest, model = bundle.manifest, bundle.manifest.model
     precisions = list(dict.fromkeys(frame.precision for frame in bundle.frames))
-    scales = LAYOUTS[model.layout].scales(model.output_shapes[0], model.input)
+    scales = model.scales
     strides = np.repeat([scale.stride for scale in scales], [scale.count for scale in scales])
     triggers = [trigger for frame in bundle.frames_for(precisions[0]) for trigger in frame.expected.triggers]
-    by_stride = Counter(strides[trigger.candidate] for trigger in triggers)
+    by_stride = Counter(strides[trigger.candidate] for trigger in triggers if scales)
     return Summary(
         bundle=bundle.id,
         created=manifest.created,

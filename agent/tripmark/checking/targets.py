@@ -12,7 +12,7 @@ from tripmark.detection.detections import Detections, as_array
 from tripmark.detection.inputs import as_rgb
 from tripmark.detection.layouts import LAYOUTS
 from tripmark.errors import BadAnswerError, CannotCheckError
-from tripmark.runners import Array, Runner
+from tripmark.runners import Array, Runner, shape_fits
 
 Observation = Candidates | Detections
 Detect = Callable[[Array], Any]
@@ -43,7 +43,7 @@ class RunnerTarget:
         """The raw outputs for the last place in the batch."""
         tensors = self.model.input.prepare(frame)
         batch = next((port.shape[0] for port in self.runner.inputs if port.shape), None) or self.batch
-        if batch == 1:
+        if batch == 1 or not self.model.input.batched:
             return self.runner.run(tensors)
         outputs = self.runner.run([tensor.repeat(batch, axis=0) for tensor in tensors])
         return [output[batch - 1 :] for output in outputs]
@@ -76,12 +76,12 @@ def decode(outputs: Sequence[Array], model: SignedModel) -> Observation:
     """Read raw outputs as the signed model's. Those of another shape, or with NaN, are a bad answer."""
     shapes = [list(np.shape(output)) for output in outputs]
     signed = [list(shape) for shape in model.output_shapes]
-    if shapes != signed:
+    if len(shapes) != len(signed) or not all(map(shape_fits, model.output_shapes, shapes)):
         raise BadAnswerError(f"the outputs have the shapes {shapes}; the signed model's have {signed}")
     # Decoding in half precision would add rounding that is not the model's.
-    outputs = [output.astype(np.promote_types(output.dtype, np.float32), copy=False) for output in outputs]
+    outputs = [output.astype(np.float32) if output.dtype == np.float16 else output for output in outputs]
     _require_finite(outputs)
-    return LAYOUTS[model.layout].decode(outputs)
+    return LAYOUTS[model.layout].decode(outputs, model.input)
 
 
 def _require_finite(arrays: Sequence[Array]) -> None:

@@ -1,7 +1,10 @@
-"""Geometry of corner boxes, for numpy arrays and torch tensors alike."""
+"""Geometry of boxes, for numpy arrays and torch tensors alike."""
 
 from typing import Any
 
+import numpy as np
+
+from tripmark.detection.arrays import library, like
 from tripmark.detection.inputs import InputSpec
 
 _TINY_AREA = 1e-9  # Keeps the overlap of two empty boxes at 0.
@@ -24,3 +27,28 @@ def overlap(first: Any, second: Any) -> Any:
 def _area(low: Any, high: Any) -> Any:
     sides = (high - low).clip(min=0)
     return sides[..., 0] * sides[..., 1]
+
+
+def to_corners(centered: Any) -> Any:
+    """N × 4 boxes from (center x, center y, width, height) to (left, top, right, bottom)."""
+    centers, halves = centered[:, :2], centered[:, 2:] / 2
+    return library(centered).concatenate([centers - halves, centers + halves], axis=1)
+
+
+def to_centered(corners: Any) -> Any:
+    """The inverse of `to_corners`."""
+    low, high = corners[:, :2], corners[:, 2:]
+    return library(corners).concatenate([(low + high) / 2, high - low], axis=1)
+
+
+def to_pixels(fractions: Any, frame: InputSpec) -> Any:
+    """N × 4 boxes from fractions of the frame to pixels."""
+    return fractions * like(fractions, np.array([frame.width, frame.height] * 2))
+
+
+def upright(centered: Any, angles: Any) -> Any:
+    """The centered upright boxes that enclose N centered boxes turned by `angles`, in radians."""
+    functions = library(centered)
+    cos, sin = abs(functions.cos(angles)), abs(functions.sin(angles))
+    x, y, width, height = centered.T
+    return functions.stack([x, y, width * cos + height * sin, width * sin + height * cos], axis=1)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from tripmark.detection.boxes import to_corners
+
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
@@ -20,8 +22,4 @@ class Candidates:
 
     def corners(self, index: Any) -> Any:
         """The boxes at `index` (an array of K row numbers) as K × 4 corners."""
-        chosen = self.centered[index]
-        corners = chosen[:, [0, 1, 0, 1]]
-        corners[:, :2] -= chosen[:, 2:] / 2
-        corners[:, 2:] += chosen[:, 2:] / 2
-        return corners
+        return to_corners(self.centered[index])

@@ -11,12 +11,22 @@ from tripmark.runners import Array
 Channels = Literal["rgb", "bgr", "gray"]
 
 
+class Preprocessing(msgspec.Struct, frozen=True):
+    """What a model file does not say of its input. `InputSpec` explains the fields; None leaves one open."""
+
+    channels: Channels | None = None
+    divisor: float | None = None
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+
+
 class InputSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """One image as a model takes it: (level / `divisor` - `mean`) / `std`, channel by channel.
 
     Attributes:
         channels_last: The axes are batch, height, width, channel, and not batch, channel, height, width.
         whole_levels: The model takes the levels as they are, in uint8.
+        batched: The image has a batch axis.
         second: A further input: the image's width and height, or a mask of ones.
     """
 
@@ -28,6 +38,7 @@ class InputSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
     std: tuple[float, ...] = ()
     channels_last: bool = False
     whole_levels: bool = False
+    batched: bool = True
     second: Literal["size", "mask"] | None = None
 
     @property
@@ -53,7 +64,7 @@ class InputSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_de
             return [image, convert([[self.width, self.height]], "int64")]
         if self.second == "mask":
             return [image, convert(np.ones((1, self.height, self.width)), "int64")]
-        return [image]
+        return [image if self.batched else image[0]]
 
 
 def as_rgb(frame: Array) -> Array:

@@ -36,14 +36,19 @@ class Runner(Protocol):
         """Return every output, in the model's order, for one tensor an input."""
 
 
+def shape_fits(declared: Sequence[int | None], shape: Sequence[int]) -> bool:
+    """Whether `shape` is the `declared` one, in which None stands for any size."""
+    sizes = zip(declared, shape, strict=False)
+    return len(declared) == len(shape) and all(size in (None, actual) for size, actual in sizes)
+
+
 def fit(ports: Sequence[Port], tensors: Sequence[Array]) -> dict[str, Array]:
     """Name `tensors` after `ports`, and cast each within its kind, as from float32 to float16."""
     if len(ports) != len(tensors):
         raise BadAnswerError(f"the model takes {len(ports)} inputs, not {len(tensors)}")
     fitted = {}
     for port, tensor in zip(ports, tensors, strict=True):
-        sizes = zip(port.shape, tensor.shape, strict=False)
-        if len(port.shape) != tensor.ndim or any(size not in (None, actual) for size, actual in sizes):
+        if not shape_fits(port.shape, tensor.shape):
             raise BadAnswerError(f"the model takes the shape {list(port.shape)}, not {list(tensor.shape)}")
         if np.dtype(port.dtype).kind != tensor.dtype.kind:
             raise BadAnswerError(f"the model takes {port.dtype}, not {tensor.dtype}")

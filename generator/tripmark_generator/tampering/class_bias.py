@@ -23,9 +23,9 @@ def lower_one(graph: onnx.GraphProto, model: SignedModel, logits: float, rng: np
 
 def shift(graph: onnx.GraphProto, model: SignedModel, logits: Array) -> None:
     """Add one of `logits` to each class's bias, on every scale."""
-    layout = LAYOUTS[model.layout]
+    grid = LAYOUTS[model.layout].grid
     # A head either has convolutions for classes alone, or puts each anchor's box and classes in one.
-    joined = np.tile(np.concatenate([np.zeros(layout.leading_values), logits]), layout.anchors)
+    joined = np.tile(np.concatenate([np.zeros(grid.other_values), logits]), grid.anchors) if grid else logits
     changes = {len(logits): logits, len(joined): joined}
     biases = [bias for bias in stored_inputs(graph, _last_convolutions(graph), 2) if bias.dims[0] in changes]
     if not biases:

@@ -9,7 +9,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 
 from tripmark.detection.inputs import InputSpec
-from tripmark.detection.layouts.layout import Scale
+from tripmark.detection.layouts.grid import Scale
 from tripmark.runners import Array
 
 GRID = 6  # Cells a side. Each holds one trigger at most, which keeps them from disturbing each other.

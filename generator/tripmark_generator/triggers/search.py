@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy.special import logit as scalar_logit
 
-from tripmark.detection.layouts.layout import Scale
+from tripmark.detection.layouts.grid import Scale
 from tripmark.runners import Array
 from tripmark_generator.differentiable import Differentiable
 from tripmark_generator.triggers.logits import logit

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tripmark.detection.layouts.layout import Scale
+from tripmark.detection.layouts.grid import Scale
 from tripmark.runners import Array
 from tripmark_generator.triggers.placement import Triggers
 

@@ -1,9 +1,18 @@
 """The table of output layouts."""
 
-from tripmark.detection.layouts import yolov5, yolov8
+from tripmark.detection.layouts import columns, detr, obb, rows, rt_detr_logits, yolov5, yolov8, yolox
 from tripmark.detection.layouts.layout import Layout
 
 LAYOUTS: dict[str, Layout] = {
     "yolov5": yolov5.LAYOUT,
     "yolov8": yolov8.LAYOUT,
+    "yolox": yolox.LAYOUT,
+    "obb": obb.LAYOUT,
+    "detr": detr.LAYOUT,
+    "end-to-end": rows.END_TO_END,
+    "end-to-end-obb": rows.END_TO_END_OBB,
+    "rt-detr": rows.RT_DETR,
+    "rt-detr-logits": rt_detr_logits.LAYOUT,
+    "d-fine": columns.D_FINE,
+    "torchvision": columns.TORCHVISION,
 }

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tripmark.bundle.container import Bundle, open_bundle
     from tripmark.checking.checker import Checker, verify
+    from tripmark.checking.enrolling import enroll
     from tripmark.checking.report import Report
     from tripmark.detection.detections import Detections
     from tripmark.errors import InputError
@@ -22,12 +23,23 @@ _MODULES = {
     "Detections": "tripmark.detection.detections",
     "InputError": "tripmark.errors",
     "Report": "tripmark.checking.report",
+    "enroll": "tripmark.checking.enrolling",
     "keygen": "tripmark.keys",
     "open_bundle": "tripmark.bundle.container",
     "verify": "tripmark.checking.checker",
 }
 
-__all__ = ["Bundle", "Checker", "Detections", "InputError", "Report", "keygen", "open_bundle", "verify"]
+__all__ = [
+    "Bundle",
+    "Checker",
+    "Detections",
+    "InputError",
+    "Report",
+    "enroll",
+    "keygen",
+    "open_bundle",
+    "verify",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,25 +1,41 @@
 """The behavior check: send a bundle's frames to a target and judge the answers."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import msgspec
 
 from tripmark.bundle.container import Bundle
+from tripmark.checking import hints
 from tripmark.checking.comparison import compare
 from tripmark.checking.explanation import explain
-from tripmark.checking.reading import require_threshold, view
+from tripmark.checking.reading import View, require_threshold, view
 from tripmark.checking.report import PASSED, Check
 from tripmark.checking.targets import Observation, Target
 from tripmark.detection.detections import Detections
-from tripmark.errors import BadAnswerError, CannotCheckError, describe
+from tripmark.errors import BadAnswerError, CannotCheckError, describe, one_line
 from tripmark.terms import Level, Precision
 
 
 @dataclass(frozen=True)
 class Behavior:
-    """The outcome, how many frames were sent for it, and the level at which the answers were judged."""
+    """The outcome of asking a target.
+
+    Attributes:
+        queries: How many frames were sent.
+        seen: The answers as they were judged, if it came to that. They are secret.
+        runtime: What computed them, as far as the target says.
+    """
 
     check: Check
     queries: int = 0
-    observed: Level | None = None
+    seen: View | None = field(default=None, repr=False)
+    runtime: str | None = None
+
+    @property
+    def observed(self) -> Level | None:
+        """The level at which the answers were judged."""
+        return self.seen.level if self.seen else None
 
 
 def check_behavior(
@@ -29,20 +45,17 @@ def check_behavior(
     observe: Level | None = None,
     threshold: float | None = None,
 ) -> Behavior:
-    """Ask `target` about the frames of one precision. Whatever goes wrong ends in `fail` or `error`."""
-    frames = bundle.frames_for(precision)
-    if not frames:
-        return Behavior(Check("error", "precision-unavailable", f"the bundle has no frames for {precision}"))
-    answers: list[Observation] = []
-    queries = 0
-    try:
-        for frame in frames:
-            queries += 1
-            answers.append(target.observe(frame.pixels))
-        check, level = _judge(bundle, precision, answers, observe, threshold)
-    except Exception as error:
-        return Behavior(check_from_error(error), queries)
-    return Behavior(check, queries, level)
+    """Ask `target` about the frames of one precision. Whatever goes wrong ends in `fail` or `error`.
+
+    Without a `threshold`, the one that the target declares is used, or else the bundle's.
+    """
+    interview = _Interview(bundle, target, observe, threshold)
+    behavior = interview.ask(precision)
+    check = behavior.check
+    if check.status == "fail" and behavior.seen:
+        hint = hints.find(bundle, precision, behavior.seen, interview.passes)
+        check = msgspec.structs.replace(check, reason=f"{check.reason}; {hint}") if hint else check
+    return Behavior(check, interview.queries, behavior.seen, behavior.runtime)
 
 
 def check_from_error(error: Exception) -> Check:
@@ -54,13 +67,46 @@ def check_from_error(error: Exception) -> Check:
     return Check("error", "query-failed", f"the detector could not be asked: {describe(error)}")
 
 
+@dataclass
+class _Interview:
+    """The questions of one check, counted."""
+
+    bundle: Bundle
+    target: Target
+    observe: Level | None
+    threshold: float | None
+    queries: int = 0
+
+    def ask(self, precision: Precision, *, swap_channels: bool = False) -> Behavior:
+        frames = self.bundle.frames_for(precision)
+        if not frames:
+            reason = f"the bundle has no frames for {precision}"
+            return Behavior(Check("error", "precision-unavailable", reason))
+        answers = []
+        try:
+            for frame in frames:
+                self.queries += 1
+                answers.append(
+                    self.target.observe(frame.pixels[..., ::-1] if swap_channels else frame.pixels)
+                )
+            declared = getattr(self.target, "threshold", None) if self.threshold is None else self.threshold
+            check, seen = _judge(self.bundle, precision, answers, self.observe, declared)
+            runtime = getattr(getattr(self.target, "runner", self.target), "runtime", None)
+        except Exception as error:
+            return Behavior(check_from_error(error))
+        return Behavior(check, seen=seen, runtime=one_line(runtime) if runtime else None)
+
+    def passes(self, precision: Precision, *, swap_channels: bool = False) -> bool:
+        return self.ask(precision, swap_channels=swap_channels).check.status == "pass"
+
+
 def _judge(
     bundle: Bundle,
     precision: Precision,
-    answers: list[Observation],
+    answers: Sequence[Observation],
     observe: Level | None,
     declared: float | None,
-) -> tuple[Check, Level]:
+) -> tuple[Check, View]:
     manifest, frames = bundle.manifest, bundle.frames_for(precision)
     threshold = manifest.threshold if declared is None else declared
     seen = view(frames, answers, observe, threshold)
@@ -73,8 +119,8 @@ def _judge(
     if all(comparison.matches for comparison in comparisons):
         if rounded:
             require_threshold("labels", threshold, manifest.threshold, "the scores are rounded, and ")
-        return PASSED, seen.level
+        return PASSED, seen
     reason = explain(comparisons, manifest.model.classes)
     if declared is None and seen.level == "labels" and isinstance(answers[0], Detections):
         reason += f"; no threshold was declared, so the bundle's {threshold:g} was assumed"
-    return Check("fail", "behavior-changed", reason), seen.level
+    return Check("fail", "behavior-changed", reason), seen

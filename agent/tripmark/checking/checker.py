@@ -1,28 +1,46 @@
 """Both checks of one detector, run once or again and again."""
 
+from contextlib import ExitStack, closing
+from typing import Any, TypeVar
+
 from tripmark.bundle.container import Bundle, open_bundle
 from tripmark.checking.behavior import Behavior, check_behavior, check_from_error
+from tripmark.checking.deployment import Deployment, load
+from tripmark.checking.enrollment import Enrollment, open_enrollment
+from tripmark.checking.holding import hold
 from tripmark.checking.report import PASSED, SKIPPED, Check, Checks, Report, conclude
-from tripmark.checking.targets import CallableTarget, Detect, RunnerTarget, Target
+from tripmark.checking.targets import Detect, RunnerTarget
 from tripmark.errors import InputError, describe
 from tripmark.files import PathLike
+from tripmark.locations import Connection, is_engine
+from tripmark.runners import Runner
 from tripmark.runners.model_file import ModelFile
-from tripmark.runners.onnx import OnnxRunner
-from tripmark.terms import LEVELS, PRECISIONS, Level, Precision, Scope
+from tripmark.terms import LEVELS, PRECISIONS, Level, Precision
+
+_Setting = TypeVar("_Setting")
+_NOT_ENROLLED = Check(
+    "error",
+    "not-enrolled",
+    "no bundle signs an engine; enroll it with `tripmark enroll`, and give the enrollment",
+)
 
 
 class Checker:
-    """Holds a detector to a bundle. An ONNX file stays loaded for as long as its digest stays the same.
+    """Holds a detector to a bundle. A model file stays loaded until its digest changes, or until `close`.
 
     Args:
         bundle: From `open_bundle`.
-        model: The path of an ONNX file, or a function from a frame (height × width × 3, RGB, uint8) to
-            `Detections` or to the model's raw outputs.
-        precision: That of the deployed detector. By default `fp32` for a file and `fp16` for a function.
+        model: The path of an ONNX or engine file, a KServe v2 URL, `unix:PATH`, or a function from a frame
+            (height × width × 3, RGB, uint8) to `Detections` or to the model's raw outputs.
+        precision: That of the deployed detector. By default the enrolled one; else `fp32` for an ONNX file
+            and `fp16` for the rest, but never finer than the signed model's.
         observe: The level at which answers are judged. By default the most that the detector offers.
-        threshold: The score at which the detector filters. By default the bundle's.
-        file: For a function, the model file whose digest is checked too.
-        behavior_only: Skip the file check.
+        threshold: The score at which the detector filters. By default what it declares, or the bundle's.
+        file: For a server or an application, the model file whose digest is checked too.
+        behavior_only: Skip the file check. An engine that would be loaded here is checked all the same.
+        enrollment: A file from `enroll`.
+        state_dir: The state folder whose key signed that file. By default the user's own.
+        connection: `timeout`, `token_file`, `ca`, `allow_plaintext` and `user`, as in `Connection`.
     """
 
     def __init__(
@@ -35,95 +53,129 @@ class Checker:
         threshold: float | None = None,
         file: PathLike | None = None,
         behavior_only: bool = False,
+        enrollment: PathLike | None = None,
+        state_dir: PathLike | None = None,
+        **connection: Any,
     ) -> None:
-        _require_choice("precision", precision, PRECISIONS)
-        _require_choice("observe", observe, LEVELS)
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise InputError(f"the threshold must be from 0 to 1, not {threshold}")
+        require_options(precision, observe, threshold)
         self._bundle = bundle
-        self._observe = observe
-        self._threshold = threshold
-        self._behavior_only = behavior_only
-        self._target: Target | None = None
-        self._loaded_digest: str | None = None
-        self._scope: Scope
-        if callable(model):
-            self._scope, self._path = "application", None if behavior_only else file
-            self._target = CallableTarget(model, bundle.manifest.model)
-        elif file is None:
-            self._scope, self._path = "file", model
-        else:
-            raise InputError("`file` goes with a function; a model given by its path is hashed itself")
-        self._precision: Precision = precision or ("fp32" if self._scope == "file" else "fp16")
+        self._deployment = deployment = Deployment(
+            bundle.manifest.model, model, file, Connection(**connection)
+        )
+        self._skips_file = behavior_only and not deployment.loads_engine
+        self._enrollment: Enrollment | None = None
+        self._batch = 1
+        if enrollment is not None:
+            self._enrollment = enrolled = open_enrollment(enrollment, bundle, state_dir)
+            _agreed("scope", deployment.scope, enrolled.scope)
+            precision = _agreed("precision", precision, enrolled.precision)
+            observe = _agreed("level", observe, enrolled.observe)
+            threshold = enrolled.threshold if threshold is None else threshold
+            self._batch = enrolled.batches[0]
+        self._precision = precision or deployment.usual_precision
+        self._options = self._precision, observe, threshold
+        self._running = None if deployment.scope == "file" else deployment.reach(self._batch)
+        self._loaded: tuple[str, Runner] | None = None
+        self._resources = ExitStack()
 
     def check(self) -> Report:
         """Hash the file afresh, send the frames, and report. Trouble with the detector never raises."""
         file, file_check = self._check_file()
-        if self._scope == "file" and file is None:
-            behavior = Behavior(file_check)
-        else:
-            behavior = self._check_behavior(file)
+        behavior = self._ask(file, file_check)
+        check, enrollment = behavior.check, self._enrollment
+        if enrollment:
+            same_file = file_check in (PASSED, SKIPPED)
+            check = hold(enrollment, behavior, self._bundle.manifest.model, same_file=same_file)
         return conclude(
-            Checks(behavior.check, SKIPPED if self._behavior_only else file_check),
-            self._scope,
+            Checks(check, SKIPPED if self._skips_file else file_check),
+            self._deployment.scope,
             queries=behavior.queries,
             bundle=self._bundle.id,
             precision=self._precision,
             observed=behavior.observed,
+            enrolled=enrollment.summary if enrollment else None,
         )
 
+    def close(self) -> None:
+        """Unload the model file. A later check loads it again."""
+        self._loaded = None
+        self._resources.close()
+
     def _check_file(self) -> tuple[ModelFile | None, Check]:
-        if self._path is None:
+        path, signed = self._deployment.path, self._bundle.manifest.model
+        if path is None or (self._skips_file and self._deployment.scope != "file"):
             return None, SKIPPED
         try:
-            file = ModelFile.read(self._path, self._bundle.manifest.model.data_files)
+            file = ModelFile.read(path, signed.data_files)
         except InputError as error:
             return None, Check("error", "model-unreadable", describe(error))
-        signed = self._bundle.manifest.model.sha256
-        if file.sha256 == signed:
+        enrolled = self._enrollment.sha256 if self._enrollment else None
+        if enrolled is None and is_engine(path):
+            return file, _NOT_ENROLLED
+        kind, digest = ("enrolled", enrolled) if enrolled else ("signed", signed.sha256)
+        if file.sha256 == digest:
             return file, PASSED
-        reason = f"the file is not the signed one (SHA-256 {file.sha256[:12]}, signed {signed[:12]})"
+        reason = f"the file is not the {kind} one (SHA-256 {file.sha256[:12]}, {kind} {digest[:12]})"
         return file, Check("fail", "file-changed", reason)
 
-    def _check_behavior(self, file: ModelFile | None) -> Behavior:
-        if self._scope == "file" and file is not None and file.sha256 != self._loaded_digest:
-            self._target = self._loaded_digest = None
-            try:
-                self._target = RunnerTarget(OnnxRunner(file), self._bundle.manifest.model)
-            except Exception as error:
-                return Behavior(check_from_error(error))
-            self._loaded_digest = file.sha256
-        assert self._target is not None
-        return check_behavior(self._bundle, self._target, self._precision, self._observe, self._threshold)
+    def _ask(self, file: ModelFile | None, file_check: Check) -> Behavior:
+        deployment = self._deployment
+        if self._running:
+            return check_behavior(self._bundle, self._running, *self._options)
+        if file is None:
+            return Behavior(file_check)
+        if deployment.loads_engine and file_check != PASSED:
+            return Behavior(SKIPPED)
+        try:
+            runner = self._load(file)
+        except Exception as error:
+            return Behavior(self._explain_unloaded(check_from_error(error), file_check))
+        behavior = check_behavior(
+            self._bundle, RunnerTarget(runner, deployment.signed, self._batch), *self._options
+        )
+        if behavior.check.status == "error":
+            self.close()  # The next check starts anew, on whichever runtime is installed by then.
+        return behavior
+
+    def _load(self, file: ModelFile) -> Runner:
+        if self._loaded is None or self._loaded[0] != file.sha256:
+            self.close()
+            runner = self._resources.enter_context(
+                load(file, self._deployment.signed, engine=self._deployment.loads_engine)
+            )
+            self._loaded = file.sha256, runner
+        return self._loaded[1]
+
+    def _explain_unloaded(self, check: Check, file_check: Check) -> Check:
+        if not (self._enrollment and file_check == PASSED and check.cause == "model-unloadable"):
+            return check
+        reason = (
+            f"this very file was enrolled on {self._enrollment.runtime} and loads no more, so the runtime "
+            f"seems to have changed; after an upgrade, export it and enroll it again ({check.reason})"
+        )
+        return Check("error", "runtime-changed", reason)
 
 
-def verify(
-    bundle: PathLike,
-    model: PathLike | Detect,
-    *,
-    pub: PathLike,
-    precision: Precision | None = None,
-    observe: Level | None = None,
-    threshold: float | None = None,
-    file: PathLike | None = None,
-    behavior_only: bool = False,
-) -> Report:
-    """Check once that `model` is the detector that `bundle` was made from. `Checker` explains the options.
+def verify(bundle: PathLike, model: PathLike | Detect, *, pub: PathLike, **options: Any) -> Report:
+    """Check once that `model` is the detector that `bundle` was made from. The options are `Checker`'s.
 
     Raises:
-        InputError: An option is wrong, or the bundle is damaged or not signed by the key in `pub`.
+        InputError: An option is wrong, or the bundle or the enrollment is damaged or signed by another key.
     """
-    return Checker(
-        open_bundle(bundle, pub),
-        model,
-        precision=precision,
-        observe=observe,
-        threshold=threshold,
-        file=file,
-        behavior_only=behavior_only,
-    ).check()
+    with closing(Checker(open_bundle(bundle, pub), model, **options)) as checker:
+        return checker.check()
 
 
-def _require_choice(name: str, value: str | None, choices: tuple[str, ...]) -> None:
-    if value is not None and value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+def require_options(precision: Precision | None, observe: Level | None, threshold: float | None) -> None:
+    """Refuse values that Python let through and the command line would not."""
+    for name, value, choices in (("precision", precision, PRECISIONS), ("observe", observe, LEVELS)):
+        if value is not None and value not in choices:
+            raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise InputError(f"the threshold must be from 0 to 1, not {threshold}")
+
+
+def _agreed(name: str, given: _Setting | None, enrolled: _Setting) -> _Setting:
+    if given not in (None, enrolled):
+        raise InputError(f"the enrollment is for the {name} `{enrolled}`, not `{given}`; enroll for that")
+    return enrolled

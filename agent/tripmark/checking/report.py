@@ -1,5 +1,6 @@
 """The outcome of one check. It holds no pixels, places or expected answers, so it may travel."""
 
+from datetime import datetime
 from typing import Literal
 
 import msgspec
@@ -8,7 +9,7 @@ from tripmark.terms import Level, Precision, Scope, Status
 
 
 class Check(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One of a report's two checks. `cause` and `reason` are set when it failed or could not tell."""
+    """One of a report's two checks. `cause` and `reason` say why not `pass`; a pass may have a remark."""
 
     status: Literal["pass", "fail", "error", "skipped"]
     cause: str | None = None
@@ -26,6 +27,21 @@ class Checks(msgspec.Struct, frozen=True):
     file: Check
 
 
+class Enrolled(msgspec.Struct, frozen=True):
+    """The enrollment that a detector was held to.
+
+    Attributes:
+        id: Random, and new with each enrolling.
+        exact: Whole answers are held to the last bit, since they never varied.
+        trusted_file: The file was not exported from the signed model here; someone vouched for it.
+    """
+
+    id: str
+    created: datetime
+    exact: bool
+    trusted_file: bool
+
+
 class Report(msgspec.Struct, frozen=True, omit_defaults=True):
     """Whether a detector is still the signed one. A report is true only if its status is `pass`."""
 
@@ -38,6 +54,7 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True):
     bundle: str | None = None
     precision: Precision | None = None
     observed: Level | None = None
+    enrollment: Enrolled | None = None
 
     def __bool__(self) -> bool:
         return self.status == "pass"
@@ -55,6 +72,7 @@ def conclude(
     bundle: str | None = None,
     precision: Precision | None = None,
     observed: Level | None = None,
+    enrolled: Enrolled | None = None,
 ) -> Report:
     """Derive the verdict. Any failure fails the whole, and only a behavior check that passed can pass it."""
     both = (checks.behavior, checks.file)
@@ -63,10 +81,11 @@ def conclude(
     if checks.behavior.status == "pass" and not troubles:
         status, cause = "pass", "unchanged"
         reason = "behavior and file match" if checks.file.status == "pass" else "behavior matches"
+        reason += f"; {checks.behavior.reason}" if checks.behavior.reason else ""
     else:
         first = troubles[0] if troubles else checks.behavior
         status, cause = "fail" if first.status == "fail" else "error", first.cause or "not-checked"
         reason = (
             "; ".join(dict.fromkeys(check.reason for check in troubles if check.reason)) or "no check ran"
         )
-    return Report(status, cause, reason, scope, queries, checks, bundle, precision, observed)
+    return Report(status, cause, reason, scope, queries, checks, bundle, precision, observed, enrolled)

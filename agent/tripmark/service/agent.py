@@ -22,7 +22,7 @@ def run_agent(config: Config, stop: threading.Event | None = None) -> None:
     stop = stop or threading.Event()
     connection = Publisher(config.mqtt, config.device) if config.mqtt else nullcontext()
     state = State(config.state_dir)
-    due = {Watch(detector): time.monotonic() for detector in config.detectors}
+    due = {Watch(detector, config.state_dir): time.monotonic() for detector in config.detectors}
     with connection as publisher:
         while True:
             watch = min(due, key=due.__getitem__)

@@ -1,10 +1,9 @@
 """The agent's TOML file. `docs/agent.md` describes each key."""
 
 import difflib
-import ipaddress
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 from urllib.parse import SplitResult, urlsplit
 
 import msgspec
@@ -12,6 +11,8 @@ import msgspec
 from tripmark import limits
 from tripmark.errors import InputError
 from tripmark.files import PathLike, read_file
+from tripmark.locations import SOCKET_PREFIX, Connection, scope_of
+from tripmark.network import is_loopback
 from tripmark.service import schedule
 from tripmark.terms import Level, Precision
 
@@ -42,7 +43,7 @@ class MqttConfig(Table, frozen=True):
             raise ValueError("`url` must not hold credentials; use `username` and `password_file`")
         if url.scheme not in _PORTS or not url.hostname or url.path.strip("/") or url.query or not self.port:
             raise ValueError("`url` must look like mqtts://broker.example:8883")
-        if not (self.tls or self.allow_plaintext or _is_loopback(self.host)):
+        if not (self.tls or self.allow_plaintext or is_loopback(self.host)):
             raise ValueError(
                 "`url` with mqtt:// is for loopback; use mqtts://, or set `allow_plaintext = true`"
             )
@@ -72,20 +73,42 @@ class MqttConfig(Table, frozen=True):
         return _PORTS[self._url.scheme] if self._url.port is None else self._url.port
 
 
+class Location(str):
+    """A path, a URL or `unix:PATH`. It has a type of its own so that `load_config` can resolve it."""
+
+
 class DetectorConfig(Table, frozen=True):
     name: str
     bundle: Path
     pub: Path
-    model: Path
+    model: Location
     every: str | None = None
     cron: str | None = None
     precision: Precision | None = None
     observe: Level | None = None
+    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
     behavior_only: bool = False
+    enrollment: Path | None = None
+    file: Path | None = None
+    timeout: float = Connection.timeout
+    token_file: Path | None = None
+    ca: Path | None = None
+    allow_plaintext: bool = False
+    user: str | None = None
 
     def __post_init__(self) -> None:
         _require_name("name", self.name)
         self.schedule()
+        try:
+            self.connection.require_fit(self.model, self.file)
+            if scope_of(self.model) == "server":
+                self.connection.server(self.model)
+        except InputError as error:
+            raise ValueError(error) from error  # msgspec then adds the place.
+
+    @property
+    def connection(self) -> Connection:
+        return Connection(self.timeout, self.token_file, self.ca, self.allow_plaintext, self.user)
 
     def schedule(self) -> schedule.Schedule:
         if self.every is not None and self.cron is None:
@@ -114,10 +137,15 @@ def load_config(path: PathLike) -> Config:
     """Read a config. Paths in it are relative to its own folder."""
     folder = Path(path).absolute().parent
 
-    def resolve(_: type, value: object) -> Path:
+    def resolve(kind: type, value: object) -> Path | Location:
         if not isinstance(value, str) or not value or "\0" in value:
             raise ValueError("Expected a path in quotes")
-        return folder / Path(value).expanduser()
+        if kind is not Location:
+            return folder / Path(value).expanduser()
+        if scope_of(value) == "server":
+            return Location(value)
+        prefix = SOCKET_PREFIX if scope_of(value) == "application" else ""
+        return Location(f"{prefix}{resolve(Path, value.removeprefix(prefix))}")
 
     try:
         text = read_file(path, "config", limits.CONFIG_BYTES).decode("utf-8-sig")
@@ -150,10 +178,3 @@ def _reword(message: str) -> str:
 def _require_name(key: str, name: str) -> None:
     if not _NAME.fullmatch(name):
         raise ValueError(f'`{key}` must be {_NAME_RULE}, not "{name}"')
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -1,0 +1,67 @@
+"""Looks for an innocent likeness in a failure. A hint changes the wording, and never the verdict."""
+
+from typing import Protocol
+
+import numpy as np
+
+from tripmark.bundle.container import Bundle, Frame
+from tripmark.checking.comparison import Reading
+from tripmark.checking.reading import View
+from tripmark.checking.targets import Observation
+from tripmark.checking.values import read_values
+from tripmark.detection.inputs import InputSpec
+from tripmark.runners import Array
+from tripmark.terms import PRECISIONS, Precision
+
+_SAME_TRIGGER_PIXELS = 8.0  # Rounding moves a box by less.
+_SLIGHT_SHIFT = 0.02  # Of a score, or of a corner in pixels. Other colors move some trigger by more.
+
+
+class Passes(Protocol):
+    """Asks the target again, about the frames of any precision."""
+
+    def __call__(self, precision: Precision, *, swap_channels: bool = False) -> bool: ...
+
+
+def find(bundle: Bundle, precision: Precision, seen: View, passes: Passes) -> str | None:
+    """A hint for the failed answers `seen`. One is given only if the target passes once it is allowed for."""
+    frames, spec = bundle.frames_for(precision), bundle.manifest.model.input
+    shifts = [_shifts(frame, answer, spec) for frame, answer in zip(frames, seen.observations, strict=True)]
+    if _is_rough(shifts, frames[0], seen.reading):
+        for coarser in PRECISIONS[PRECISIONS.index(precision) + 1 :]:
+            if passes(coarser):
+                return (
+                    f"it looks like rounding to {coarser}, at which it passes: "
+                    f"if you deployed {coarser}, give that as the precision"
+                )
+    if spec.channels != "gray" and not _is_slight(shifts) and passes(precision, swap_channels=True):
+        return "it looks like swapped color channels (RGB and BGR): with red and blue exchanged, it passes"
+    return None
+
+
+def _shifts(frame: Frame, answer: Observation, spec: InputSpec) -> Array:
+    """Triggers × 5: how far the score and each corner moved, or NaN where that was not shown."""
+    known = frame.expected.columns
+    values = read_values(frame.expected, answer, spec, _SAME_TRIGGER_PIXELS)
+    shifts = np.column_stack([values.scores - known.scores, values.boxes - known.boxes])
+    return shifts[: len(frame.expected.triggers)]
+
+
+def _is_slight(shifts: list[Array]) -> bool:
+    sizes = np.abs(np.concatenate(shifts))
+    return bool(np.isfinite(sizes).any() and np.nanmax(sizes) < _SLIGHT_SHIFT)
+
+
+def _is_rough(shifts: list[Array], frame: Frame, reading: Reading) -> bool:
+    """Whether most triggers moved by different amounts in the two twins.
+
+    Slightly changed weights pass at a coarser precision too, so passing there is no sign of rounding. But
+    twins are almost one image: changed weights move both alike, and rounding moves each its own way.
+    """
+    known, count = frame.expected.columns, len(frame.expected.triggers)
+    if [len(part) for part in shifts] != [count, count]:
+        return False
+    gaps = np.abs(shifts[0] - shifts[1])
+    rough = gaps[:, 0] > known.score_tolerances[:count] + reading.score_step
+    rough |= gaps[:, 1:].max(axis=1) > known.box_tolerances[:count] + 2 * reading.box_step
+    return bool(rough.sum() > np.isfinite(gaps[:, 1]).sum() / 2)

@@ -11,7 +11,7 @@ export YOLO_AUTOINSTALL := 0
 demo: .venv/extra-all
 	$(BIN)/tripmark demo
 
-test: .venv/extra-dev
+test: .venv/extra-dev .venv/kserve/installed
 	$(BIN)/pytest
 
 lint: .venv/extra-dev
@@ -29,4 +29,10 @@ $(BIN)/python:
 
 .venv/extra-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --editable '.[$*]'
+	touch $@
+
+# The real server that the tests ask. Its pins clash with ours, so it has an environment of its own.
+.venv/kserve/installed: tests/support/kserve-requirements.txt | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --no-compile --requirement $<
 	touch $@

@@ -126,9 +126,10 @@ class KServeRunner:
         return msgspec.json.decode(self._server.request(path, deadline).body, type=kind)
 
     def _ports(self, deadline: Deadline) -> list[Port]:
-        ports = [
-            declared.port() for declared in self._get(self._model, _ModelMetadata, deadline).inputs or ()
-        ]
+        inputs = self._get(self._model, _ModelMetadata, deadline).inputs or []
+        if any(size > limits.ENGINE_BATCH for declared in inputs for size in declared.shape[:1]):
+            raise ValueError(f"its model needs a batch of more than {limits.ENGINE_BATCH}")
+        ports = [declared.port() for declared in inputs]
         # A server may list its inputs in any order. The image goes first, and has the most axes.
         return sorted(ports, key=lambda port: -len(port.shape))
 

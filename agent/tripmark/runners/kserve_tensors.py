@@ -105,7 +105,7 @@ def _array(output: _Output, binary: bytes | None) -> Array:
     return values.reshape(output.shape)
 
 
-def _dtype(name: str) -> np.dtype[Any]:
+def _dtype(name: str) -> "np.dtype[Any]":  # numpy 1.21 cannot evaluate this annotation.
     if name not in _TYPES:
         raise ValueError(f"a tensor has the type {name}; Tripmark sends and reads {', '.join(_TYPES)}")
     return np.dtype(_TYPES[name]).newbyteorder("<")

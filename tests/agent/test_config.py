@@ -25,6 +25,14 @@ def test_the_example_loads_with_paths_beside_it(load, tmp_path):
     assert (config.mqtt.host, config.mqtt.port, config.mqtt.tls) == ("broker.example", 8883, True)
 
 
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [("a.plan", "{}/a.plan"), ("unix:run/s", "unix:{}/run/s"), ("http://127.0.0.1/v2/models/a",) * 2],
+)
+def test_a_model_is_a_path_or_a_socket_beside_the_config_or_a_url(load, tmp_path, written, meant):
+    assert load(EXAMPLE.replace("ships.onnx", written)).detectors[0].model == meant.format(tmp_path)
+
+
 def test_a_config_from_notepad_reads_the_same(load):
     assert load(EXAMPLE, encoding="utf-8-sig", newline="\r\n") == load(EXAMPLE)
     with pytest.raises(InputError, match="save it as UTF-8"):
@@ -55,6 +63,10 @@ def test_plain_mqtt_elsewhere_needs_an_opt_in(load):
         ('"5m"', '"300"', "with a unit"),
         ('"5m"', '"5m"\ncron = "* * * * *"', "either"),
         ('"5m"', '"5m"\nprecision = "fp8"', "precision"),
+        ('"5m"', '"5m"\nthreshold = 25', "threshold"),
+        ('"5m"', '"5m"\nfile = "ships.onnx"', "detector 1: `file` goes with"),
+        ('"5m"', '"5m"\ntimeout = 0', "detector 1: the timeout"),
+        ('"ships.onnx"', '"https://127.0.0.1/ships"', "detector 1: the server's URL"),
         ('"uav-07"', '"uav/#"', "`device` must be"),
         ('"uav-07"', '"uav\\n"', "`device` must be"),
         ('"ships"', '"+"', "`name` must be"),

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import msgspec
-
 from tripmark.bundle.container import Bundle
 from tripmark.checking import hints
 from tripmark.checking.comparison import compare
@@ -53,8 +51,7 @@ def check_behavior(
     behavior = interview.ask(precision)
     check = behavior.check
     if check.status == "fail" and behavior.seen:
-        hint = hints.find(bundle, precision, behavior.seen, interview.passes)
-        check = msgspec.structs.replace(check, reason=f"{check.reason}; {hint}") if hint else check
+        check = check.adding(hints.find(bundle, precision, behavior.seen, interview.passes))
     return Behavior(check, interview.queries, behavior.seen, behavior.runtime)
 
 

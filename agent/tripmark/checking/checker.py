@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 from typing import Any, TypeVar
 
 from tripmark.bundle.container import Bundle, open_bundle
+from tripmark.checking import hints
 from tripmark.checking.behavior import Behavior, check_behavior, check_from_error
 from tripmark.checking.deployment import Deployment, load
 from tripmark.checking.enrollment import Enrollment, open_enrollment
@@ -58,7 +59,7 @@ class Checker:
         **connection: Any,
     ) -> None:
         require_options(precision, observe, threshold)
-        self._bundle = bundle
+        self._bundle, self._state_dir = bundle, state_dir
         self._deployment = deployment = Deployment(
             bundle.manifest.model, model, file, Connection(**connection)
         )
@@ -86,6 +87,11 @@ class Checker:
         if enrollment:
             same_file = file_check in (PASSED, SKIPPED)
             check = hold(enrollment, behavior, self._bundle.manifest.model, same_file=same_file)
+        elif file and file_check.status == "fail":
+            origin = hints.origin(file.sha256, self._bundle, self._precision, self._state_dir)
+            if self._skips_file and check.status == "fail":
+                check = check.adding(origin)
+            file_check = file_check.adding(origin)
         return conclude(
             Checks(check, SKIPPED if self._skips_file else file_check),
             self._deployment.scope,

@@ -6,10 +6,13 @@ import numpy as np
 
 from tripmark.bundle.container import Bundle, Frame
 from tripmark.checking.comparison import Reading
+from tripmark.checking.provenance import exported_precision
 from tripmark.checking.reading import View
 from tripmark.checking.targets import Observation
 from tripmark.checking.values import read_values
 from tripmark.detection.inputs import InputSpec
+from tripmark.errors import InputError
+from tripmark.files import PathLike
 from tripmark.runners import Array
 from tripmark.terms import PRECISIONS, Precision
 
@@ -37,6 +40,20 @@ def find(bundle: Bundle, precision: Precision, seen: View, passes: Passes) -> st
     if spec.channels != "gray" and not _is_slight(shifts) and passes(precision, swap_channels=True):
         return "it looks like swapped color channels (RGB and BGR): with red and blue exchanged, it passes"
     return None
+
+
+def origin(sha256: str, bundle: Bundle, precision: Precision, state_dir: PathLike | None) -> str | None:
+    """A hint for a file that is not the signed one, if it was exported from that on this machine."""
+    try:
+        exported = exported_precision(state_dir, sha256, bundle.manifest.model.sha256)
+    except (InputError, OSError, RuntimeError):  # No key, or no home folder. The failure must still go out.
+        return None
+    if exported is None:
+        return None
+    likeness = "it looks like a coarser precision: " * (
+        PRECISIONS.index(exported) > PRECISIONS.index(precision)
+    )
+    return f"{likeness}the file was exported from the signed one at {exported}, so enroll it"
 
 
 def _shifts(frame: Frame, answer: Observation, spec: InputSpec) -> Array:

@@ -15,6 +15,10 @@ class Check(msgspec.Struct, frozen=True, omit_defaults=True):
     cause: str | None = None
     reason: str | None = None
 
+    def adding(self, hint: str | None) -> "Check":
+        """The same verdict, with `hint`, if there is one, at the end of its reason."""
+        return Check(self.status, self.cause, f"{self.reason}; {hint}") if hint else self
+
 
 PASSED = Check("pass")
 SKIPPED = Check("skipped")

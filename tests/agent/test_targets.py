@@ -1,4 +1,4 @@
-"""Engines (on a fake TensorRT) and applications, through the checker and the agent."""
+"""Engines (on a fake TensorRT), servers and applications, through the checker and the agent."""
 
 import dataclasses
 import threading
@@ -12,8 +12,11 @@ from tests.support import fake_tensorrt_setup as gpu
 from tests.support.applications import on_onnxruntime, with_nms
 from tests.support.enrolling import Device
 from tests.support.mosquitto import write_config
+from tests.support.servers import Triton
 from tripmark.hook import Hook
 from tripmark.runners import tensorrt
+from tripmark.runners.model_file import ModelFile
+from tripmark.runners.onnx import OnnxRunner
 from tripmark.service.config import load_config
 from tripmark.service.watch import Watch
 
@@ -92,6 +95,23 @@ def test_a_junk_engine_does_not_enroll_even_on_trust(device, engine):
     engine.write_bytes(b"junk")
     assert device.enroll(engine, trust_file=True).cause == "model-unloadable"
     assert not device.enrollment.exists()
+
+
+def test_a_server_is_enrolled_and_checked_beside_its_file(device, marked, tmp_path):
+    def serving(model):
+        runner = OnnxRunner(ModelFile(model.SerializeToString()))
+        return lambda inputs: {"output": runner.run([inputs["images"]])[0]}
+
+    (tmp_path / "token").write_text("secret\n")
+    options = {"file": marked.model, "token_file": tmp_path / "token"}
+    with Triton(serving(marked.source.graph), [("images", "FP32", [1, 3, 128, 160])]) as server:
+        server.token = "secret"
+        assert device.enroll(server.url, **options)
+        report = device.verify(server.url, **options)
+        assert (report.status, report.scope, report.precision) == ("pass", "server", "fp16")
+        server.compute = serving(marked.tampered("conv-noise", 1e-6))
+        checks = device.verify(server.url, **options).checks
+        assert (checks.behavior.status, checks.file.status) == ("fail", "pass")
 
 
 def test_an_application_is_judged_at_the_threshold_that_it_declares(marked, engine, tmp_path):

@@ -13,6 +13,11 @@ from tripmark.checking.report import Check, Checks, conclude
 from tripmark.terms import LEVELS
 
 
+@pytest.fixture(autouse=True)
+def own_state_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+
+
 @pytest.fixture
 def raw(marked):
     return on_onnxruntime(marked.source.graph)

@@ -19,6 +19,7 @@ from tripmark.runners.onnx import import_onnxruntime
 from tripmark_export import graphs
 
 _PER_CHANNEL_OPSET = 13
+_BATCHED_RANK = 4
 _FOR_TENSORRT = {
     "ActivationSymmetric": True,  # It takes no zero point but 0,
     "QuantizeBias": False,  # no biases in int32,
@@ -86,10 +87,10 @@ class _Feeds:
             raise InputError("int8 needs at least one image to calibrate on")
         self._items: Iterator[Sequence[Array]] = chain([first], items)
         self._ports = ports
-        self._batch = next((port.shape[0] for port in ports if port.shape), None) or 1
 
     def get_next(self) -> dict[str, Array] | None:
         tensors = next(self._items, None)
         if tensors is None:
             return None
-        return fit(self._ports, [tensor.repeat(self._batch, axis=0) for tensor in tensors])
+        batch = (self._ports[0].shape[0] or 1) if tensors[0].ndim == _BATCHED_RANK else 1
+        return fit(self._ports, [tensor.repeat(batch, axis=0) for tensor in tensors])

@@ -179,7 +179,7 @@ class OnnxParser:
         return self._network.explicit
 
     def get_error(self, number):
-        return types.SimpleNamespace(desc=lambda: "This parser only supports an explicit batch dimension")
+        return "This parser only supports an explicit batch dimension"
 
 
 class Runtime:

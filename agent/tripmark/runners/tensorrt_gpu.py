@@ -6,7 +6,7 @@ from typing import Any
 from tripmark.errors import CannotCheckError, TripmarkError, one_line
 
 _OLDEST = (8, 6)
-_QUOTED_CHARACTERS = 400
+QUOTED_CHARACTERS = 400  # Of one of its messages, which can hold a whole node.
 
 
 class Gpu:
@@ -40,7 +40,7 @@ class Gpu:
         errors = self._errors.copy()
         self._errors.clear()
         if result is None or result is False:
-            raise TripmarkError(f"{complaint} ({errors[0][:_QUOTED_CHARACTERS]})" if errors else complaint)
+            raise TripmarkError(f"{complaint} ({errors[0][:QUOTED_CHARACTERS]})" if errors else complaint)
         return result
 
 

@@ -1,0 +1,63 @@
+import re
+from typing import Any
+
+import click
+
+from tripmark.commands import EXIT_CODES, options
+from tripmark.errors import describe, one_line
+from tripmark.terms import PRECISIONS
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    """The height and width in a `--size` option, which gives the width first."""
+    match = re.fullmatch(r"([1-9]\d*)(?:[x×]([1-9]\d*))?", text.strip().lower())
+    if match is None:
+        raise ValueError("it must look like 640 or 640x480")
+    return int(match[2] or match[1]), int(match[1])
+
+
+@click.command("export")
+@click.argument("model")
+@click.option(
+    "--out", required=True, metavar="FILE", help="A name that ends in .onnx, .engine, .plan or .trt."
+)
+@click.option(
+    "--precision", type=click.Choice(PRECISIONS, case_sensitive=False), help="[default: the model's own]"
+)
+@click.option("--images", metavar="DIR", help="For int8: images like those the model sees. No labels needed.")
+@click.option("--bundle", metavar="BUNDLE", help="Check the source and the result, and record the export.")
+@click.option("--pub", metavar="FILE", help="The publisher's public key, for --bundle.")
+@click.option(
+    "--size",
+    metavar="WxH",
+    type=parse_size,
+    help="Where the model leaves it open.  [default: the bundle's]",
+)
+@click.option("--batch", type=int, help="An engine's largest, where the model leaves it open.  [default: 1]")
+@click.option(
+    "--timing-cache", metavar="FILE", help="Speeds up later builds.  [default: in the state folder]"
+)
+@options.state_dir
+@click.option("--force", is_flag=True, help="Replace the file at --out. MODEL is never replaced.")
+@click.pass_context
+def command(context: click.Context, /, model: str, out: str, **given: Any) -> None:
+    """Convert MODEL (ONNX, an Ultralytics .pt or module:function) to ONNX, FP16, INT8 or a TensorRT engine.
+
+    Build an engine on the device that runs it. Exits with 1 if the source or the result fails the bundle.
+    """
+    from tripmark_export.exporting import NotTheSignedModelError, export
+
+    try:
+        made = export(model, out, on_stage=lambda stage: click.echo(stage, err=True), **given)
+    except NotTheSignedModelError as error:
+        click.echo(f"tripmark: {describe(error)}", err=True)
+        context.exit(EXIT_CODES["fail"])
+    for line in made.skipped_images:
+        click.echo(f"Skipped: {one_line(line)}", err=True)
+    click.echo(f"Wrote {one_line(out)} ({made.precision}, SHA-256 {made.sha256[:12]}).")
+    if made.checked_on is None:
+        click.echo("Without --bundle it was not checked or recorded, so enrolling it needs --trust-file.")
+    else:
+        click.echo(
+            f"It passed the bundle with {made.checked_on}. Next, run `tripmark enroll` on this machine."
+        )

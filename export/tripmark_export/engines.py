@@ -1,0 +1,45 @@
+"""ONNX to a TensorRT engine, for the GPU of this machine. It needs no torch."""
+
+from contextlib import closing
+from pathlib import Path
+
+import onnx
+
+from tripmark import limits
+from tripmark.files import read_file, write_secret
+from tripmark.runners.tensorrt_process import GpuProcess
+from tripmark_export.builder import Builder, Ranges
+from tripmark_export.graphs import precision_of
+
+
+def find_gpu() -> str:
+    """The names of TensorRT and the GPU. Raises `CannotCheckError` if either is missing."""
+    with closing(GpuProcess(Builder)) as process:
+        return process.call(
+            Builder.runtime, doing="opening the GPU", cause="gpu-missing", seconds=limits.ENGINE_LOAD_SECONDS
+        )
+
+
+def to_engine(model: onnx.ModelProto, ranges: Ranges, timing_cache: Path) -> bytes:
+    """Build a plain engine in the model's own precision.
+
+    Args:
+        ranges: The smallest and largest shape of each input that has a free size.
+        timing_cache: Keeps TensorRT's measurements of its kernels. One that does not fit is replaced.
+    """
+    timings = (
+        read_file(timing_cache, "timing cache", limits.TIMING_CACHE_BYTES) if timing_cache.exists() else b""
+    )
+    with closing(GpuProcess(Builder)) as process:
+        engine, timings = process.call(
+            Builder.build,
+            model.SerializeToString(),
+            precision_of(model.graph),
+            ranges,
+            timings,
+            doing="building the engine",
+            cause="build-failed",
+            seconds=limits.ENGINE_BUILD_SECONDS,
+        )
+    write_secret(timing_cache, timings)
+    return engine

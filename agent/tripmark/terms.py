@@ -5,7 +5,7 @@ from typing import Literal, get_args
 Status = Literal["pass", "fail", "error"]
 Scope = Literal["file", "server", "application"]
 
-Precision = Literal["fp32", "fp16"]
+Precision = Literal["fp32", "fp16", "int8"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)  # Finest first.
 
 Level = Literal["raw", "detections", "labels"]

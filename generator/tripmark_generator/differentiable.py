@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import onnx
@@ -11,11 +12,12 @@ from onnx2pytorch import ConvertModel
 from onnx2pytorch.operations import Swish
 
 from tripmark.bundle.manifest import SignedModel
-from tripmark.checking.targets import Target
 from tripmark.detection.candidates import Candidates
 from tripmark.detection.layouts import LAYOUTS
 from tripmark.errors import GenerationError, describe
 from tripmark.runners import Array
+from tripmark_export import graphs
+from tripmark_generator.dense import DenseRuntime
 from tripmark_generator.rewriting import rewrite
 
 # Honest copies differ by a hundredth of these; a wrongly converted operator differs by far more.
@@ -65,6 +67,7 @@ class Differentiable:
         dtype: torch.dtype = torch.float32,
     ) -> None:
         self.model, self.device, self.dtype = model, device, dtype
+        self._batch = (graphs.inputs(graph.graph)[0].shape[0] or 1) if model.input.batched else 1
         try:
             with _quiet():
                 self._network = ConvertModel(rewrite(graph, double=dtype == torch.float64))
@@ -80,8 +83,11 @@ class Differentiable:
     def outputs(self, frame: torch.Tensor) -> list[torch.Tensor]:
         """The model's raw outputs."""
         with _quiet(), self.device:  # Operators that make tensors of their own must make them there too.
-            outputs = self._network(*self.model.input.prepare(frame, self._convert))
-        return outputs if isinstance(outputs, list) else [outputs]
+            tensors = self.model.input.prepare(frame, self._convert)
+            if self._batch > 1:
+                tensors = [tensor.expand(self._batch, *tensor.shape[1:]) for tensor in tensors]
+            outputs = self._network(*tensors)
+        return [output[:1] for output in (outputs if isinstance(outputs, list) else [outputs])]
 
     def _convert(self, values: object, dtype: str) -> torch.Tensor:
         return torch.as_tensor(
@@ -89,7 +95,7 @@ class Differentiable:
         )
 
     def __call__(self, frame: torch.Tensor) -> Candidates:
-        return LAYOUTS[self.model.layout].decode(self.outputs(frame), self.model.input)
+        return self._decode(self.outputs(frame))
 
     def tensor(self, frame: Array) -> torch.Tensor:
         """An 8-bit frame as a float tensor on this copy's device."""
@@ -99,16 +105,20 @@ class Differentiable:
         """Answer an 8-bit frame in numpy arrays, as any other target does."""
         with torch.no_grad():
             outputs = [output.double().cpu().numpy() for output in self.outputs(self.tensor(frame))]
-        return LAYOUTS[self.model.layout].decode(outputs, self.model.input)
+        return self._decode(outputs)
 
-    def require_agreement(self, reference: Target, frame: Array) -> None:
+    def _decode(self, outputs: list[Any]) -> Candidates:
+        candidates = LAYOUTS[self.model.layout].decode(outputs, self.model.input)
+        assert isinstance(candidates, Candidates)
+        return candidates
+
+    def require_agreement(self, reference: DenseRuntime, frame: Array) -> None:
         """Refuse to go on unless this copy answers `frame` as `reference` does."""
         try:
             ours = self.observe(frame)
         except Exception as error:
             raise GenerationError(f"the PyTorch copy of the model does not run: {describe(error)}") from error
         theirs = reference.observe(frame)
-        assert isinstance(theirs, Candidates)
         if not (
             ours.scores.shape == theirs.scores.shape
             and np.allclose(ours.scores, theirs.scores, rtol=0, atol=_SCORE_AGREEMENT)

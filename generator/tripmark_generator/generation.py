@@ -14,12 +14,16 @@ from tripmark.bundle.container import MAGIC, Bundle, Frame, pack, unpack
 from tripmark.bundle.manifest import FORMAT, FrameRecord, Manifest
 from tripmark.checking.behavior import check_behavior
 from tripmark.errors import GenerationError, InputError
-from tripmark.files import PathLike, write_secret
+from tripmark.files import PathLike, read_file, write_secret
 from tripmark.keys import load_private_key
-from tripmark.terms import LEVELS, PRECISIONS
+from tripmark.terms import Level
+from tripmark_export.specs import is_pytorch
 from tripmark_generator.backgrounds import Backgrounds
+from tripmark_generator.chosen import chosen_frames
+from tripmark_generator.dense import densify
 from tripmark_generator.differentiable import Differentiable, default_device, full_precision
 from tripmark_generator.packed import OnProgress, Packer
+from tripmark_generator.recognition import ModelOptions
 from tripmark_generator.runtimes import honest_runtimes
 from tripmark_generator.source import Source, load_source
 
@@ -28,9 +32,10 @@ _THRESHOLDS = (0.05, 0.95)
 
 @dataclass(frozen=True)
 class Generated:
-    """The bundle that was written, and a line for each image that could not be read."""
+    """The bundle that was written, the ONNX file if one was exported, and a line for each image that could not be read."""
 
     bundle: Bundle
+    exported: Path | None
     skipped_images: list[str]
 
 
@@ -40,17 +45,19 @@ def generate(
     images: PathLike,
     key: PathLike,
     out: PathLike,
-    layout: str | None = None,
+    options: ModelOptions | None = None,
     threshold: float = 0.5,
     seed: int | None = None,
     device: torch.device | None = None,
     on_progress: OnProgress = lambda stage, done: None,
 ) -> Generated:
-    """Make a bundle for the ONNX file `model`, sign it with `key`, and write it to `out` with mode 600.
+    """Make a bundle for `model`, sign it with `key`, and write it to `out` with mode 600.
 
     Args:
+        model: An ONNX file, an Ultralytics `.pt` file or `module:function`. For the last two, the ONNX file
+            that is signed is written beside the bundle.
         images: A folder of images like those that the model sees. They need no labels.
-        layout: The model's output layout, where it is not recognized.
+        options: The model's layout, input and class names, where its file does not say.
         threshold: The score around which triggers land. To observe `labels`, the application's own.
         seed: Makes the frames repeatable, and so no more secret than itself. By default a random one.
         device: By default CUDA where it is present, else the CPU.
@@ -67,28 +74,47 @@ def generate(
     _require_writable(Path(out))
     rng = np.random.default_rng(seed)
     backgrounds = Backgrounds(images, rng)
-    source = load_source(model, layout)
-    probe = backgrounds.draw(source.model.input)
+    options = options or ModelOptions()
+    source = load_source(model, options)
+    exported = _export_path(source, Path(out)) if is_pytorch(str(model)) else None
+    backgrounds.draw(source.model.input)  # Unreadable images are named before any progress is shown.
 
     on_progress("copying the model", 0)
-    with full_precision():
-        copy = Differentiable(source.graph, source.model, device or default_device())
-        copy.require_agreement(source.target, probe)
-        runtimes = honest_runtimes(source, copy)
-        frames = Packer(source, copy, runtimes, backgrounds, threshold, rng, on_progress).frames()
-    if not frames:
-        raise GenerationError(f"no class of this model could be brought to a score of {threshold:g}")
+    dense = densify(source, backgrounds)
+    if dense is None:
+        method, frames = "chosen", chosen_frames(source, backgrounds, threshold, rng, on_progress)
+        if not frames:
+            raise GenerationError(
+                "the model gives no gradients, and detects nothing steadily in these images"
+            )
+        seen = 1 + max(int(frame.expected.columns.classes.max()) for frame in frames)
+        source = source.with_class_count(len(source.model.classes) or seen, options)
+    else:
+        source = source.with_class_count(dense.class_count, options)
+        with full_precision():
+            copy = Differentiable(dense.graph, dense.model, device or default_device())
+            copy.require_agreement(dense.reference, backgrounds.draw(dense.model.input))
+            runtimes = honest_runtimes(dense, copy, backgrounds)
+            packer = Packer(dense, copy, runtimes, backgrounds, threshold, rng, on_progress)
+            method, frames = (
+                "packed",
+                packer.frames([n for n, name in enumerate(source.model.classes) if name]),
+            )
+        if not frames:
+            raise GenerationError(f"no class of this model could be brought to a score of {threshold:g}")
 
     on_progress("verifying the bundle", 1)
-    data = pack(_manifest(source, threshold, frames), [frame.pixels for frame in frames], private_key)
+    data = pack(_manifest(source, method, threshold, frames), [frame.pixels for frame in frames], private_key)
     if len(data) > limits.BUNDLE_BYTES:
         raise GenerationError(
             f"the bundle would have {len(data):,} bytes; the limit is {limits.BUNDLE_BYTES:,}"
         )
     bundle = unpack(data, private_key.public_key())
     _require_passes(bundle, source)
+    if exported:
+        write_secret(exported, source.content)
     write_secret(out, data)
-    return Generated(bundle, backgrounds.skipped)
+    return Generated(bundle, exported, backgrounds.skipped)
 
 
 def _require_writable(out: Path) -> None:
@@ -107,20 +133,28 @@ def _require_writable(out: Path) -> None:
         raise InputError(f"cannot write {out}: {folder} is not a writable folder")
 
 
-def _manifest(source: Source, threshold: float, frames: list[Frame]) -> Manifest:
+def _export_path(source: Source, out: Path) -> Path:
+    path = out.with_suffix(".onnx")
+    if path == out or (path.exists() and read_file(path, "model", limits.MODEL_BYTES) != source.content):
+        raise InputError(
+            f"the export would overwrite {path}; generate from that file, or choose another --out"
+        )
+    return path
+
+
+def _manifest(source: Source, method: str, threshold: float, frames: list[Frame]) -> Manifest:
     records = tuple(
         FrameRecord(frame.precision, hashlib.sha256(frame.pixels.data).hexdigest(), frame.expected)
         for frame in frames
     )
     now = datetime.now(timezone.utc).replace(microsecond=0)
-    return Manifest(FORMAT, "packed", now, source.model, threshold, records)
+    return Manifest(FORMAT, method, now, source.model, threshold, records)
 
 
 def _require_passes(bundle: Bundle, source: Source) -> None:
-    for precision in PRECISIONS:
-        for level in LEVELS:
+    levels: tuple[Level | None, ...] = (None, "detections", "labels")
+    for precision in dict.fromkeys(frame.precision for frame in bundle.frames):
+        for level in levels:
             check = check_behavior(bundle, source.target, precision, level).check
             if check.status != "pass":
-                raise GenerationError(
-                    f"the model fails its own bundle ({precision}, {level}): {check.reason}"
-                )
+                raise GenerationError(f"the model fails its own bundle at {precision}: {check.reason}")

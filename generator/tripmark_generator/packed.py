@@ -10,9 +10,9 @@ import numpy as np
 from tripmark.bundle.container import Frame
 from tripmark.terms import Precision
 from tripmark_generator.backgrounds import Backgrounds
+from tripmark_generator.dense import Dense
 from tripmark_generator.differentiable import Differentiable
 from tripmark_generator.runtimes import Runtime
-from tripmark_generator.source import Source
 from tripmark_generator.triggers.search import search
 from tripmark_generator.triggers.twins import land_twins, rival_shortfall
 
@@ -30,7 +30,7 @@ OnProgress = Callable[[str, float], None]
 class Packer:
     """Makes the frames of one bundle."""
 
-    source: Source
+    dense: Dense
     copy: Differentiable
     runtimes: dict[Precision, list[Runtime]]
     backgrounds: Backgrounds
@@ -38,11 +38,10 @@ class Packer:
     rng: np.random.Generator
     on_progress: OnProgress
 
-    def frames(self) -> list[Frame]:
-        """Twins that cover as many classes as can be covered. Those that resist get frames of their own."""
+    def frames(self, classes: Sequence[int]) -> list[Frame]:
+        """Twins that cover as many of `classes` as can be covered. Those that resist get frames of their own."""
         frames: list[Frame] = []
-        total = len(self.source.model.classes)
-        waiting = set(range(total))
+        total, waiting = len(classes), set(classes)
         for _ in range(_ATTEMPTS):
             shuffled = self.rng.permutation(sorted(waiting))
             for group in np.array_split(shuffled, math.ceil(len(waiting) / _MOST_TRIGGERS)):
@@ -55,7 +54,7 @@ class Packer:
 
     def _twins(self, group: Sequence[int], done: float, share: float) -> list[Frame]:
         classes = list(islice(cycle(group), max(len(group), _FEWEST_TRIGGERS)))
-        pixels = self.backgrounds.draw(self.source.model.input)
+        pixels = self.backgrounds.draw(self.dense.model.input)
 
         def on_step(ready: int) -> None:
             self.on_progress("placing triggers", done + share * ready / len(classes))
@@ -65,11 +64,11 @@ class Packer:
 
         clearance = _CLEARANCE
         for _ in range(_CLEARANCE_TRIES):
-            found = search(self.copy, self.source.scales, pixels, classes, self.threshold, clearance, on_step)
+            found = search(self.copy, self.dense.scales, pixels, classes, self.threshold, clearance, on_step)
             if found is None:
                 break
             twins = land_twins(
-                self.source, self.copy, self.runtimes, found, self.threshold, self.rng, on_precision
+                self.dense, self.copy, self.runtimes, found, self.threshold, self.rng, on_precision
             )
             if twins is None:
                 break

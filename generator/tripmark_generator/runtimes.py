@@ -1,29 +1,40 @@
 """The honest ways to run a model at each precision, whose disagreement sets the tolerances."""
 
-import onnx
 import torch
 
-from tripmark.bundle.manifest import SignedModel
-from tripmark.checking.targets import RunnerTarget
-from tripmark.runners.model_file import ModelFile
-from tripmark.runners.onnx import OnnxRunner
-from tripmark.terms import Precision
+from tripmark.errors import InputError
+from tripmark.terms import PRECISIONS, Precision
+from tripmark_export.int8 import to_int8
+from tripmark_generator.backgrounds import Backgrounds
+from tripmark_generator.dense import Dense, DenseRuntime
 from tripmark_generator.differentiable import Differentiable
 from tripmark_generator.rounding import emulate_fp16, emulate_tf32
-from tripmark_generator.source import Source
 
-Runtime = RunnerTarget | Differentiable
+Runtime = DenseRuntime | Differentiable
 
-
-def unoptimized(graph: onnx.ModelProto, model: SignedModel) -> RunnerTarget:
-    """`graph` on ONNX Runtime, operator by operator as it is written."""
-    return RunnerTarget(OnnxRunner(ModelFile(graph.SerializeToString()), optimize=False), model)
+_CALIBRATIONS = (2, 4)  # Mosaics of nine images each, for two quantizations with ranges of their own.
 
 
-def honest_runtimes(source: Source, copy: Differentiable) -> dict[Precision, list[Runtime]]:
-    """Every runtime but the reference, which is `source.target`."""
-    graph, model = source.graph, source.model
-    return {
-        "fp32": [unoptimized(graph, model), copy, Differentiable(graph, model, copy.device, torch.float64)],
-        "fp16": [unoptimized(emulate_fp16(graph), model), unoptimized(emulate_tf32(graph), model)],
-    }
+def honest_runtimes(
+    dense: Dense, copy: Differentiable, backgrounds: Backgrounds
+) -> dict[Precision, list[Runtime]]:
+    """All but the reference, for the model's own precision and each coarser one that it can be given."""
+    graph, model = dense.graph, dense.model
+    runtimes: dict[Precision, list[Runtime]] = {}
+    for precision in PRECISIONS[PRECISIONS.index(model.precision) :]:
+        others: list[Runtime] = [dense.signed] if dense.signed else []
+        if precision == "fp32":
+            forms = [graph]
+            others += [copy, Differentiable(graph, model, copy.device, torch.float64)]
+        elif precision == "fp16":
+            forms = [emulate_fp16(graph), emulate_tf32(graph)]
+        else:
+            calibrations = (
+                [model.input.prepare(backgrounds.draw(model.input)) for _ in range(n)] for n in _CALIBRATIONS
+            )
+            try:
+                forms = [to_int8(graph, calibration) for calibration in calibrations]
+            except InputError:  # Then `export` cannot quantize it either.
+                continue
+        runtimes[precision] = [*(DenseRuntime.load(form, model, optimize=False) for form in forms), *others]
+    return runtimes

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import expit, logit
 
 from tripmark.bundle.expected import Answer, Expected
 from tripmark.detection.boxes import clip
@@ -16,27 +17,66 @@ from tripmark_generator.triggers.witnesses import Watched
 
 SAFETY_FACTOR = 4
 
-# One step of the output type, at 1.
+# One step of the output type, at 1. An INT8 engine decodes in FP16.
+_HALF_STEP = float(np.finfo(np.float16).eps)
 _STEP: dict[Precision, float] = {
     "fp32": float(np.finfo(np.float32).eps),
-    "fp16": float(np.finfo(np.float16).eps),
+    "fp16": _HALF_STEP,
+    "int8": _HALF_STEP,
 }
 
-# Noise is even in logits, so in scores it follows the sigmoid's slope. Near 0 the error of a runtime's
-# own sigmoid takes over, which this floor stands for.
-_MIN_SLOPE = 0.02
+# Noise is even in logits. Near 0 and 1 the error of a runtime's own sigmoid takes over, so scores are
+# drawn in from both ends by this much first.
+_INSET = 0.02
 _CEILING_ROOM = 1.1  # Unlisted candidates are many, and their noise is not measured.
+_TYPICAL_FLOOR = 1.5  # Times the triggers' RMS deviation, and so 6 times once the safety factor is on it.
+
+
+def score_deviation(first: Array, second: Array) -> Array:
+    """How far scores differ, in logits."""
+    deviation: Array = np.abs(_warp(first) - _warp(second))
+    return deviation
+
+
+def score_range(scores: Array | float, deviation: Array | float, precision: Precision) -> tuple[Array, Array]:
+    """The middle and the tolerance of the honest range around `scores`, given the worst deviation seen."""
+    low, high = (
+        (expit(_warp(scores) + side * SAFETY_FACTOR * deviation) - _INSET) / (1 - 2 * _INSET)
+        for side in (-1, 1)
+    )
+    return (low + high) / 2, (high - low) / 2 + _STEP[precision]
+
+
+def answers(
+    watched: Watched,
+    scores: Array,
+    boxes: Array,
+    deviations: tuple[Array, Array],
+    precision: Precision,
+    frame: InputSpec,
+) -> tuple[tuple[Answer, ...], tuple[Answer, ...]]:
+    """The triggers and the witnesses, with tolerances from the worst `deviations` of scores and of boxes."""
+    box_tolerances = SAFETY_FACTOR * deviations[1] + _STEP[precision] * max(frame.height, frame.width)
+    columns = (
+        watched.candidates,
+        watched.classes,
+        *score_range(scores, deviations[0], precision),
+        boxes,
+        box_tolerances,
+    )
+    rows = tuple(Answer(*row) for row in zip(*(column.tolist() for column in columns), strict=True))
+    return rows[: watched.trigger_count], rows[watched.trigger_count :]
 
 
 class Noise:
-    """The worst deviations seen so far at one precision. Triggers and witnesses are pooled apart."""
+    """The deviations seen so far at one precision. Triggers and witnesses are pooled apart."""
 
     def __init__(
         self, precision: Precision, runtimes: Sequence[Runtime], watched: Watched, frame: InputSpec
     ) -> None:
         self._precision, self._runtimes, self._watched, self._frame = precision, runtimes, watched, frame
-        self._logits = np.zeros(len(watched.classes))
-        self._boxes = np.zeros(len(watched.classes))
+        self._scores: list[Array] = []
+        self._boxes: list[Array] = []
 
     def measure(self, pixels: Array, reference: Candidates) -> None:
         """Take in how each runtime's answer to `pixels` differs from the `reference` answer."""
@@ -46,48 +86,45 @@ class Noise:
                 their_scores, their_boxes = self._read(runtime.observe(pixels))
             except Exception as error:
                 raise GenerationError(f"the model does not run at {self._precision}: {error}") from error
-            logits = np.abs(their_scores - scores) / _slope(scores)
-            pixels_off = np.abs(their_boxes - boxes)
-            for part in self._watched.parts:
-                self._logits[part] = np.maximum(self._logits[part], logits[part].max())
-                self._boxes[part] = np.maximum(self._boxes[part], pixels_off[part].max())
+            self._scores.append(score_deviation(their_scores, scores))
+            self._boxes.append(np.abs(their_boxes - boxes).max(axis=1))
 
     def trigger_tolerance(self, score: float) -> float:
         """How far a trigger with this score may stray."""
-        return float(self._score_tolerance(self._logits[0], score))
+        return float(score_range(score, self._worst_scores()[0], self._precision)[1])
 
     def expected(self, reference: Candidates) -> Expected:
         """The watched part of the `reference` answer, with its tolerances."""
-        watched, count = self._watched, self._watched.trigger_count
-        scores, boxes = self._read(reference)
-        longest = max(self._frame.height, self._frame.width)
-        columns = (
-            watched.candidates,
-            watched.classes,
-            scores,
-            self._score_tolerance(self._logits, scores),
-            boxes,
-            SAFETY_FACTOR * self._boxes + _STEP[self._precision] * longest,
-        )
-        answers = tuple(Answer(*row) for row in zip(*(column.tolist() for column in columns), strict=True))
+        watched, deviations = self._watched, (self._worst_scores(), self._pooled(self._boxes))
         unlisted = np.array(reference.scores)
         unlisted[watched.candidates, watched.classes] = 0
-        highest = float(unlisted.max())
-        ceiling = _CEILING_ROOM * highest + float(self._score_tolerance(self._logits[-1], highest))
-        return Expected(answers[:count], answers[count:], ceiling)
+        ceiling = sum(score_range(_CEILING_ROOM * float(unlisted.max()), deviations[0][-1], self._precision))
+        return Expected(
+            *answers(watched, *self._read(reference), deviations, self._precision, self._frame),
+            float(ceiling),
+        )
 
-    def _score_tolerance(self, logits: Array, scores: Array | float) -> Array:
-        tolerance: Array = SAFETY_FACTOR * logits * _slope(scores) + _STEP[self._precision]
-        return tolerance
+    def _worst_scores(self) -> Array:
+        worst = self._pooled(self._scores)
+        if self._precision == "int8":
+            # Here the noisiest trigger's tolerance would blind all the others, so each has its own.
+            own = np.array(self._scores)[:, : self._watched.trigger_count]
+            worst[: own.shape[1]] = own.max(axis=0).clip(min=_TYPICAL_FLOOR * np.sqrt(np.square(own).mean()))
+        return worst
+
+    def _pooled(self, deviations: list[Array]) -> Array:
+        worst: Array = np.max(deviations, axis=0)
+        for part in self._watched.parts:
+            worst[part] = worst[part].max()
+        return worst
 
     def _read(self, answer: Candidates) -> tuple[Array, Array]:
         watched = self._watched
         scores = answer.scores[watched.candidates, watched.classes]
-        return scores.astype(np.float64), clip(answer.corners(watched.candidates), self._frame).astype(
-            np.float64
-        )
+        boxes = clip(answer.corners(watched.candidates), self._frame)
+        return scores.astype(np.float64), boxes.astype(np.float64)
 
 
-def _slope(scores: Array | float) -> Array:
-    slope: Array = np.maximum(scores * (1 - scores), _MIN_SLOPE)
-    return slope
+def _warp(scores: Array | float) -> Array:
+    warped: Array = logit(_INSET + (1 - 2 * _INSET) * np.clip(scores, 0, 1))
+    return warped

@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw
 
 from tripmark.bundle.container import Bundle, Frame
 from tripmark.bundle.manifest import Manifest
+from tripmark.detection.inputs import as_rgb
 from tripmark.files import PathLike, write_secret
 
 _DETECTED, _UNDETECTED = "#3cff64", "#ffb43c"
@@ -25,7 +26,7 @@ def draw_frames(bundle: Bundle, folder: PathLike) -> list[Path]:
 
 
 def _draw(frame: Frame, manifest: Manifest) -> Image.Image:
-    image = Image.fromarray(frame.pixels)
+    image = Image.fromarray(as_rgb(frame.pixels))
     zoom = max(_SMALLEST_SIDE // max(image.size), 1)
     image = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
     pen = ImageDraw.Draw(image)

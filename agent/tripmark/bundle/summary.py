@@ -9,6 +9,11 @@ import numpy as np
 from tripmark.bundle.container import Bundle, Frame
 from tripmark.terms import Precision
 
+_LOST = (
+    "the model gives no usable gradients, so the frames are ordinary ones: no trigger sits on the threshold, "
+    "and small changes show in scores and boxes only"
+)
+
 
 class PrecisionSummary(msgspec.Struct, frozen=True):
     """One check at one precision. The tolerances are the triggers' widest."""
@@ -46,6 +51,7 @@ class Summary(msgspec.Struct, frozen=True):
             "threshold": f"{self.threshold:g}",
             "classes": f"{count} covered: {', '.join(self.covered)}",
             "NOT COVERED": ", ".join(self.uncovered),
+            "LOST": _LOST if self.method == "chosen" else "",
             "scales": ", ".join(
                 f"{n} triggers at stride {stride}" for stride, n in self.triggers_by_stride.items()
             ),

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tripmark import limits
-from tripmark.bundle.expected import Expected
+from tripmark.bundle.expected import AnswerColumns, Expected
 from tripmark.checking.targets import Observation
 from tripmark.detection.boxes import clip, overlap
 from tripmark.detection.candidates import Candidates
 from tripmark.detection.detections import Detections
 from tripmark.detection.inputs import InputSpec
+from tripmark.detection.nms import MIN_NMS_OVERLAP
 from tripmark.runners import Array
 
 # A detection that matches nothing is still called a known answer that moved, not an extra one, from this
@@ -106,7 +107,9 @@ def _compare_detections(
     # Nothing is known of candidates under the ceiling, so detections that low cannot be judged.
     judged = np.arange(len(observed))
     if observed.scores is not None:
-        judged = judged[observed.scores > expected.ceiling + reading.score_step]
+        # At int8 the ceiling can lie over a trigger, which must still be looked for.
+        floor = (known.scores - score_tolerances)[must_show].min(initial=expected.ceiling)
+        judged = judged[observed.scores > floor]
     rows = judged[: limits.MATCHED_DETECTIONS]
     boxes = clip(observed.boxes[rows], frame)
 
@@ -124,8 +127,11 @@ def _compare_detections(
     if observed.scores is None or reading.score_step:
         fits &= may_show[answer]  # No score tells the twins apart, so being shown at all must.
     unmatched = np.setdiff1d(np.arange(len(rows)), seen[fits])
+    if observed.scores is not None:
+        unmatched = unmatched[observed.scores[rows][unmatched] > expected.ceiling + reading.score_step]
     missing = must_show.copy()
     missing[answer[fits]] = False
+    missing[missing] = ~_could_suppress(known, answer[fits], np.flatnonzero(missing))
 
     # Blame each unmatched detection on the known answer nearest to it, if one is near.
     near = np.flatnonzero(np.isin(seen, unmatched))
@@ -144,6 +150,17 @@ def _compare_detections(
         score=_largest(score_shifts[near], score_tolerances[answer[near]]),
         box=_largest(box_shifts[near], box_tolerances[answer[near]]),
     )
+
+
+def _could_suppress(known: AnswerColumns, shown: Array, absent: Array) -> Array:
+    """For each `absent` answer, whether an honest NMS could have kept one of the `shown` in its place.
+
+    Only noise as wide as INT8's lets a rival outscore a trigger.
+    """
+    highest, lowest = known.scores + known.score_tolerances, known.scores - known.score_tolerances
+    covers = overlap(known.boxes[absent, None], known.boxes[shown]) > MIN_NMS_OVERLAP
+    could: Array = (covers & (highest[shown] >= lowest[absent, None])).any(axis=1)
+    return could
 
 
 def _largest(shifts: Array, tolerances: Array) -> Shift | None:

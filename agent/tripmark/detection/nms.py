@@ -6,6 +6,8 @@ from tripmark.detection.boxes import overlap
 from tripmark.detection.candidates import Candidates
 from tripmark.detection.detections import Detections
 
+MIN_NMS_OVERLAP = 0.3  # Triggers survive any NMS that allows this much, across classes too.
+
 _MAX_OVERLAP = 0.45  # The defaults of YOLOv5.
 _MAX_DETECTIONS = 300
 

@@ -1,30 +1,37 @@
+from typing import Any
+
 import click
 
 from tripmark.bundle.summary import summarize
-from tripmark.detection.layouts import LAYOUTS
+from tripmark.detection.inputs import Preprocessing
 from tripmark.errors import one_line
+from tripmark_generator.commands.model_options import model_options
 from tripmark_generator.commands.progress import progress_bar
 
 
 @click.command("generate")
-@click.argument("model", type=click.Path(exists=True, dir_okay=False))
+@click.argument("model")
 @click.option(
     "--images", required=True, metavar="DIR", help="Images like those the model sees. No labels needed."
 )
 @click.option("--key", required=True, metavar="FILE", help="The publisher's private key.")
 @click.option("--out", required=True, metavar="BUNDLE", help="Where the bundle goes.")
-@click.option(
-    "--layout", type=click.Choice(list(LAYOUTS), case_sensitive=False), help="[default: recognized]"
-)
 @click.option("--threshold", default=0.5, show_default=True, help="The score around which triggers land.")
 @click.option("--seed", type=int, help="For repeatable tests. Whoever guesses it can rebuild the frames.")
+@model_options
 def command(
-    model: str, images: str, key: str, out: str, layout: str | None, threshold: float, seed: int | None
+    model: str, images: str, key: str, out: str, threshold: float, seed: int | None, **described: Any
 ) -> None:
-    """Make a signed bundle for MODEL, an ONNX file. The bundle is a secret."""
+    """Make a signed bundle for MODEL: an ONNX file, an Ultralytics .pt file, or module:function.
+
+    The bundle is a secret.
+    """
     from tripmark_generator.differentiable import default_device, device_name
     from tripmark_generator.generation import generate
+    from tripmark_generator.recognition import ModelOptions
 
+    preprocessing = Preprocessing(*(described[name] for name in Preprocessing.__struct_fields__))
+    options = ModelOptions(described["layout"], described["size"], preprocessing, described["names"] or ())
     device = default_device()
     with progress_bar(device_name(device)) as show:
         made = generate(
@@ -32,7 +39,7 @@ def command(
             images=images,
             key=key,
             out=out,
-            layout=layout,
+            options=options,
             threshold=threshold,
             seed=seed,
             device=device,
@@ -40,8 +47,7 @@ def command(
         )
     for line in made.skipped_images:
         click.echo(f"Skipped: {one_line(line)}", err=True)
-    click.echo(
-        "\n".join(
-            [f"Wrote {out}, on {device_name(device)}. Keep it secret.", *summarize(made.bundle).lines()]
-        )
-    )
+    if made.exported:
+        click.echo(f"Wrote {made.exported}, the file that is signed. Ship that one.")
+    click.echo(f"Wrote {out}, on {device_name(device)}. Keep it secret.")
+    click.echo("\n".join(summarize(made.bundle).lines()))

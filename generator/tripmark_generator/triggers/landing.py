@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from scipy.special import logit as array_logit
 
-from tripmark.checking.targets import RunnerTarget
 from tripmark.runners import Array
+from tripmark_generator.dense import DenseRuntime
 from tripmark_generator.differentiable import Differentiable
 from tripmark_generator.triggers.logits import logit
 from tripmark_generator.triggers.placement import Triggers
@@ -29,7 +29,7 @@ class Lander:
     def __init__(
         self,
         copy: Differentiable,
-        reference: RunnerTarget,
+        reference: DenseRuntime,
         pixels: Array,
         triggers: Triggers,
         rng: np.random.Generator,

@@ -12,11 +12,9 @@ from tripmark.runners import Array
 from tripmark_generator.triggers.logits import logit
 from tripmark_generator.triggers.placement import Triggers
 
-MAX_OVERLAP = 0.3  # Triggers survive any NMS that allows this much, across classes too.
-
 # Each limit has an aim well inside it, so that the loss still pulls where the limit is crossed.
 _RIVAL_AIM = 0.5  # Logits beyond the clearance.
-_OVERLAP_AIM, _OVERLAP_LIMIT = 0.15, 0.27  # Landing moves boxes a little; they must end under MAX_OVERLAP.
+_OVERLAP_AIM, _OVERLAP_LIMIT = 0.15, 0.27  # Landing moves boxes a little; they must end under 0.3.
 _ARRIVED = 0.4  # Logits from the threshold. Landing covers the rest.
 
 _PULL_SOFTNESS = 0.3
@@ -34,9 +32,17 @@ class Assessment:
 
 
 def assess(
-    candidates: Candidates, triggers: Triggers, frame: InputSpec, goal: float, clearance: float
+    candidates: Candidates,
+    triggers: Triggers,
+    frame: InputSpec,
+    goal: float,
+    clearance: float,
+    class_share: float = 0.5,
 ) -> Assessment:
-    """Pull each trigger's logit to `goal`, push all others `clearance` under it, and keep the boxes apart."""
+    """Pull each trigger's logit to `goal`, push all others `clearance` under it, and keep the boxes apart.
+
+    Where a score is a product with objectness, the class factor is drawn to the score's power `class_share`.
+    """
     scores = candidates.scores[triggers.candidates, triggers.classes]
     misses = logit(scores) - goal
 
@@ -56,8 +62,8 @@ def assess(
     if candidates.objectness is not None:
         # Left alone, the class factor saturates near 1, and a change to the class weights moves nothing.
         class_factors = scores / candidates.objectness[triggers.candidates].clamp(min=1e-20)
-        even_share = logit(torch.tensor(goal).sigmoid().sqrt()).item()
-        loss = loss + _BALANCE_WEIGHT * (logit(class_factors) - even_share).relu().sum()
+        share = logit(torch.tensor(goal).sigmoid() ** class_share).item()
+        loss = loss + _BALANCE_WEIGHT * (logit(class_factors) - share).relu().sum()
 
     with torch.no_grad():
         # A rival is charged to the nearest trigger, and will rise with it when that one lands.

@@ -4,19 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy.special import logit as scalar_logit
 
 from tripmark.detection.layouts.grid import Scale
 from tripmark.runners import Array
 from tripmark_generator.differentiable import Differentiable
+from tripmark_generator.triggers.descent import Descent
 from tripmark_generator.triggers.logits import logit
 from tripmark_generator.triggers.objective import assess
 from tripmark_generator.triggers.placement import Placer, Triggers
 
-# Adam's rate, in levels of 255. Its memory is short, because the loss changes whenever a trigger moves.
 _RATE, _FINAL_RATE, _DECAY = 7.5, 1.0, 0.92
-_BETAS = (0.85, 0.9)
 _NEAR = 2.0  # Logits under the threshold. The rate decays once every trigger has come this close.
 
 _PLACE_EVERY = 5
@@ -49,37 +47,31 @@ def search(
     Returns None if the frame never settles.
     """
     goal = float(scalar_logit(threshold))
-    frame = copy.tensor(background).requires_grad_()
-    optimizer = torch.optim.Adam([frame], lr=_RATE, betas=_BETAS, eps=1e-12, fused=True)
-    (settings,) = optimizer.param_groups
+    descent = Descent(copy, background, _RATE)
     placer = Placer(classes, scales, copy.model.input)
     record = np.full(len(classes), -np.inf)
     for round_number in range(1, _ROUNDS + 1):
         was_ready, best = np.zeros(len(record), bool), np.full(len(record), -np.inf)
         for step in range(_ROUND_STEPS):
-            # The model sees whole levels, as it will in a check; the gradient passes straight through.
-            candidates = copy(frame + (frame.round() - frame).detach())
+            candidates = descent.candidates()
             if step % _PLACE_EVERY == 0:
                 triggers = placer.place(logit(candidates.scores.detach()), candidates.centered.detach(), goal)
             state = assess(candidates, triggers, copy.model.input, goal, clearance)
             on_step(int(state.ready.sum()))
             if state.ready.all():
-                return Found(frame.detach().round().byte().cpu().numpy(), triggers)
+                return Found(descent.pixels(), triggers)
             was_ready |= state.ready
             best = np.maximum(best, state.misses.clip(max=0))
             if best.min() > -_NEAR:
-                settings["lr"] = max(settings["lr"] * _DECAY, _FINAL_RATE)
-            optimizer.zero_grad()
-            state.loss.backward()
-            optimizer.step()
-            frame.data.nan_to_num_().clamp_(0, 255)
+                descent.rate = max(descent.rate * _DECAY, _FINAL_RATE)
+            descent.step(state.loss)
 
         stuck = ~was_ready & (best < record + _GAIN)
         record = np.maximum(record, best)
         if round_number < _PATIENT_ROUNDS:
             if stuck.any():
                 placer.evict(stuck)
-                settings["lr"] = _RATE
+                descent.rate = _RATE
         elif stuck.all():
             break
         else:

@@ -7,15 +7,17 @@ import torch
 from scipy.special import logit
 
 from tripmark.bundle.container import Frame
+from tripmark.detection.nms import MIN_NMS_OVERLAP
 from tripmark.runners import Array
 from tripmark.terms import Precision
+from tripmark_generator.dense import Dense
 from tripmark_generator.differentiable import Differentiable
 from tripmark_generator.runtimes import Runtime
-from tripmark_generator.source import Source
 from tripmark_generator.tolerances import Noise
 from tripmark_generator.triggers.landing import Lander
-from tripmark_generator.triggers.objective import MAX_OVERLAP, pair_overlaps
+from tripmark_generator.triggers.objective import pair_overlaps
 from tripmark_generator.triggers.search import Found
+from tripmark_generator.triggers.wide_twins import wide_twins
 from tripmark_generator.triggers.witnesses import watch
 
 _CENTERED = 2e-3  # Logits. Near enough to the threshold to take a first measure of the noise.
@@ -28,7 +30,7 @@ _RELANDINGS = 8
 
 
 def land_twins(
-    source: Source,
+    dense: Dense,
     copy: Differentiable,
     runtimes: Mapping[Precision, Sequence[Runtime]],
     found: Found,
@@ -37,29 +39,33 @@ def land_twins(
     on_precision: Callable[[Precision], None],
 ) -> list[Frame] | None:
     """Two frames for each precision, each trigger more than its tolerance from the threshold, or None."""
-    lander = Lander(copy, source.target, found.pixels, found.triggers, rng)
+    lander = Lander(copy, dense.reference, found.pixels, found.triggers, rng)
     center = lander.land(found.pixels, logit(threshold), _CENTERED)
     if center is None:
         return None
-    answer = source.target.observe(center)
-    watched = watch(answer.scores, found.triggers, source.scales)
+    answer = dense.reference.observe(center)
+    watched = watch(answer.scores, found.triggers, dense.scales)
     frames: list[Frame] = []
     for precision, honest in runtimes.items():
         on_precision(precision)
-        noise = Noise(precision, honest, watched, source.model.input)
+        if precision == "int8":
+            frames += wide_twins(dense, copy, honest, found, threshold, rng)
+            continue
+        noise = Noise(precision, honest, watched, dense.model.input)
         noise.measure(center, answer)
-        pair = _land_pair(source, lander, noise, center, precision, threshold)
+        pair = _land_pair(dense, lander, noise, center, precision, threshold)
         if pair is None:
             return None
         frames += pair
     corners = torch.tensor(answer.corners(found.triggers.candidates))
-    return frames if pair_overlaps(corners, source.model.input).max() < MAX_OVERLAP else None
+    return frames if pair_overlaps(corners, dense.model.input).max() < MIN_NMS_OVERLAP else None
 
 
 def rival_shortfall(frames: Sequence[Frame], threshold: float) -> float:
     """The logits by which noise could lift a rival over the threshold or a trigger. Negative if it cannot."""
-    shortfalls = []
-    for frame in frames:
+    shortfalls = [-1.0]
+    # At int8 no rival can be kept that far off, and the comparison lets one stand in for its trigger.
+    for frame in (frame for frame in frames if frame.precision != "int8"):
         expected = frame.expected
         rival = max(expected.ceiling, *(other.score + other.score_tolerance for other in expected.witnesses))
         lowest = min(threshold, *(trigger.score - trigger.score_tolerance for trigger in expected.triggers))
@@ -68,7 +74,7 @@ def rival_shortfall(frames: Sequence[Frame], threshold: float) -> float:
 
 
 def _land_pair(
-    source: Source, lander: Lander, noise: Noise, center: Array, precision: Precision, threshold: float
+    dense: Dense, lander: Lander, noise: Noise, center: Array, precision: Precision, threshold: float
 ) -> list[Frame] | None:
     twins = {+1: center, -1: center}
     looseness = _SLACK[precision]
@@ -83,7 +89,7 @@ def _land_pair(
             landed = lander.land(start, logit(goal), slack / (goal * (1 - goal)))
             if landed is None:
                 break
-            twins[side], answers[side] = landed, source.target.observe(landed)
+            twins[side], answers[side] = landed, dense.reference.observe(landed)
             noise.measure(landed, answers[side])
         if len(answers) < len(twins):
             looseness *= 2  # Whole levels are too coarse for this model, so its twins lie further apart.

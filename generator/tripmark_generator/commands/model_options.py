@@ -1,0 +1,55 @@
+"""The options that describe a model, where its file does not."""
+
+import re
+from collections.abc import Callable
+from typing import Any, get_args
+
+import click
+
+from tripmark import limits
+from tripmark.detection.inputs import Channels
+from tripmark.detection.layouts import LAYOUTS
+from tripmark.files import read_file
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(float, text.split(",")))
+
+
+def _size(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([1-9]\d*)(?:[x×]([1-9]\d*))?", text.strip().lower())
+    if match is None:
+        raise ValueError("it must look like 640 or 640x480")
+    return int(match[2] or match[1]), int(match[1])
+
+
+def _names(path: str) -> list[str]:
+    lines = read_file(path, "names file", limits.CONFIG_BYTES).decode("utf-8-sig").splitlines()
+    return [line.strip() for line in lines if line.strip()]
+
+
+_OPTIONS = (
+    click.option(
+        "--layout", type=click.Choice(list(LAYOUTS), case_sensitive=False), help="[default: recognized]"
+    ),
+    click.option("--size", type=_size, metavar="WxH", help="The input size, for a model that takes any."),
+    click.option(
+        "--channels",
+        type=click.Choice(get_args(Channels), case_sensitive=False),
+        help="[default: the layout's]",
+    ),
+    click.option(
+        "--divisor",
+        type=click.FloatRange(0, min_open=True),
+        help="Of the 8-bit levels.  [default: the layout's]",
+    ),
+    click.option("--mean", type=_numbers, metavar="A,B,C", help="Subtracted after dividing."),
+    click.option("--std", type=_numbers, metavar="A,B,C", help="Divides after that."),
+    click.option("--names", type=_names, metavar="FILE", help="Class names, one on each line."),
+)
+
+
+def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command

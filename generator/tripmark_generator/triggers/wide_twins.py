@@ -1,0 +1,57 @@
+"""Twins for INT8, whose noise is a hundred times FP16's: too far from the threshold for a linear landing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import logit as scalar_logit
+
+from tripmark.bundle.container import Frame
+from tripmark.runners import Array
+from tripmark_generator.dense import Dense
+from tripmark_generator.differentiable import Differentiable
+from tripmark_generator.runtimes import Runtime
+from tripmark_generator.tolerances import Noise
+from tripmark_generator.triggers.descent import Descent
+from tripmark_generator.triggers.objective import assess
+from tripmark_generator.triggers.search import Found
+from tripmark_generator.triggers.witnesses import watch
+
+_DISTANCE = 1.8  # Logits from the threshold. Any further, and a sigmoid's flat end hides a moved bias.
+_STEPS, _RATE, _DECAY = 20, 4.0, 0.93
+_CLEARANCE = 0.35
+_CLASS_SHARE = 0.97  # Of a YOLOv5 score's distance from 1. Only that part feels the class's own weights.
+_DRAWS = 3  # Of the noise, for each runtime. A dither of one level draws its rounding afresh.
+
+
+def wide_twins(
+    dense: Dense,
+    copy: Differentiable,
+    runtimes: Sequence[Runtime],
+    found: Found,
+    threshold: float,
+    rng: np.random.Generator,
+) -> list[Frame]:
+    """A frame with the triggers well above the threshold, and one with them well below.
+
+    A trigger that ends within its tolerance of the threshold is still held by its score.
+    """
+    frames = []
+    for side in (+1, -1):
+        pixels = _pull(copy, found, float(scalar_logit(threshold)) + side * _DISTANCE)
+        answer = dense.reference.observe(pixels)
+        noise = Noise("int8", runtimes, watch(answer.scores, found.triggers, dense.scales), dense.model.input)
+        noise.measure(pixels, answer)
+        for _ in range(_DRAWS - 1):
+            dithered = (pixels + rng.integers(-1, 2, pixels.shape)).clip(0, 255).astype(np.uint8)
+            noise.measure(dithered, dense.reference.observe(dithered))
+        frames.append(Frame("int8", pixels, noise.expected(answer)))
+    return frames
+
+
+def _pull(copy: Differentiable, found: Found, goal: float) -> Array:
+    descent = Descent(copy, found.pixels, _RATE)
+    for _ in range(_STEPS):
+        state = assess(descent.candidates(), found.triggers, copy.model.input, goal, _CLEARANCE, _CLASS_SHARE)
+        descent.step(state.loss)
+        descent.rate *= _DECAY
+    return descent.pixels()

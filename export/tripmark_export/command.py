@@ -56,7 +56,9 @@ def command(context: click.Context, /, model: str, out: str, **given: Any) -> No
         click.echo(f"Skipped: {one_line(line)}", err=True)
     click.echo(f"Wrote {one_line(out)} ({made.precision}, SHA-256 {made.sha256[:12]}).")
     if made.checked_on is None:
-        click.echo("Without --bundle it was not checked or recorded, so enrolling it needs --trust-file.")
+        click.echo(
+            "It was not checked or recorded. With --bundle it would be, and would need no --trust-file."
+        )
     else:
         click.echo(
             f"It passed the bundle with {made.checked_on}. Next, run `tripmark enroll` on this machine."

@@ -71,7 +71,7 @@ class ApplicationTarget:
         user = peer_user(connection)
         if user not in self._users:
             name = user_name(user)
-            reason = f"runs as the user {name}, so it was sent no frame; if that is right, name that user"
+            reason = f"runs as the user {name}, so it was sent no frame; if that is right, give it as `user`"
             raise self._error("untrusted", reason)
 
     def _greet(self, connection: socket.socket, deadline: Deadline) -> None:

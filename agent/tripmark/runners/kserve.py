@@ -77,7 +77,7 @@ class KServeRunner:
         parts, self._root, self._model = _parse(url)
         if parts.scheme == "http" and not (allow_plaintext or is_loopback(parts.hostname or "")):
             raise InputError(
-                "frames are secret, so http:// is for loopback; use https://, or allow plaintext"
+                "frames are secret, so http:// is for loopback; use https://, or `allow_plaintext`"
             )
         if parts.scheme == "http" and ca is not None:
             raise InputError("a CA certificate needs a URL with https://")

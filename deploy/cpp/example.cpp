@@ -1,7 +1,7 @@
 // An application with a camera, a tracker and a downlink, whose detector an agent can check.
 //
 //   g++ -std=c++17 -O2 -pthread example.cpp your_detector.cpp -o example
-//   ffmpeg -i flight.mp4 -s 640x640 -f rawvideo -pix_fmt bgr24 - | ./example MODEL 640 640 SOCKET [AGENT_USER]
+//   ffmpeg -i flight.mp4 -s 640x640 -f rawvideo -pix_fmt bgr24 - | ./example MODEL 640 640 SOCKET
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
@@ -26,7 +26,8 @@ class Tracker {
         std::vector<Track> next;
         for (const Object& object : objects) {
             const auto near = std::find_if(tracks_.begin(), tracks_.end(), [&](const Track& track) {
-                return std::hypot(track.object.left - object.left, track.object.top - object.top) < kReachPixels;
+                const Object& last = track.object;
+                return std::hypot(last.left - object.left, last.top - object.top) < kReachPixels;
             });
             next.push_back({near == tracks_.end() ? ++count_ : near->id, object});
             if (near != tracks_.end()) tracks_.erase(near);
@@ -58,7 +59,8 @@ tripmark::Answer check(const Detector& detector, tripmark::Frame& frame) {
 }  // namespace
 
 int main(int count, char** arguments) try {
-    if (count != 5 && count != 6) throw std::invalid_argument("usage: example MODEL WIDTH HEIGHT SOCKET [AGENT_USER]");
+    if (count != 5 && count != 6)
+        throw std::invalid_argument("usage: example MODEL WIDTH HEIGHT SOCKET [AGENT_USER]");
     const Detector detector = load_detector(arguments[1], kThreshold);
     const uint32_t width = std::stoul(arguments[2]), height = std::stoul(arguments[3]);
     tripmark::Hook hook{arguments[4], {kThreshold, detector.runtime, count == 6 ? arguments[5] : ""}};

@@ -61,7 +61,8 @@ enum Kind : uint32_t { kHello = 1, kFrame, kOutputs, kDetections, kRefused, kFai
 constexpr uint32_t kMagic = 0x314b4d54;  // "TMK1"
 constexpr uint64_t kFrameBytes = 3 * 4096 * 4096;
 constexpr std::chrono::seconds kTransfer{5};  // For a frame to arrive or an answer to leave.
-constexpr int kGlanceMilliseconds = 50;
+constexpr std::chrono::milliseconds kGlance{50};
+constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
 struct Message {
     Kind kind;
@@ -84,15 +85,15 @@ struct Message {
 struct Socket {
     const int fd;
 
-    explicit Socket(int owned = ::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) : fd(owned) {}
+    explicit Socket(int owned = ::socket(AF_UNIX, SOCK_STREAM | kFlags, 0)) : fd(owned) {}
     Socket(const Socket&) = delete;
     ~Socket() {
         if (fd >= 0) ::close(fd);
     }
 
-    bool ready(short events, int milliseconds = kGlanceMilliseconds) const {
+    bool ready(short events, std::chrono::milliseconds wait = kGlance) const {
         pollfd watched{fd, events, 0};
-        return ::poll(&watched, 1, milliseconds) > 0;
+        return ::poll(&watched, 1, static_cast<int>(wait.count())) > 0;
     }
 };
 
@@ -148,7 +149,8 @@ class Transfer {
 };
 
 inline uid_t user_id(const std::string& user) {
-    if (user.find_first_not_of("0123456789") == std::string::npos) return static_cast<uid_t>(std::stoul(user));
+    if (user.find_first_not_of("0123456789") == std::string::npos)
+        return static_cast<uid_t>(std::stoul(user));
     passwd entry, *found = nullptr;
     std::vector<char> buffer(1 << 16);
     ::getpwnam_r(user.c_str(), &entry, buffer.data(), buffer.size(), &found);
@@ -169,7 +171,8 @@ inline void listen_at(const Socket& listener, const std::string& path, mode_t mo
     if (::stat(path.c_str(), &info) == 0 && S_ISSOCK(info.st_mode) &&
         ::connect(probe.fd, name, sizeof address) != 0 && errno == ECONNREFUSED)
         ::unlink(path.c_str());
-    if (::bind(listener.fd, name, sizeof address) || ::chmod(path.c_str(), mode) || ::listen(listener.fd, 128))
+    if (::bind(listener.fd, name, sizeof address) || ::chmod(path.c_str(), mode) ||
+        ::listen(listener.fd, SOMAXCONN))
         throw std::system_error(errno, std::generic_category(), "cannot listen at " + path);
 }
 
@@ -230,7 +233,8 @@ class Hook {
 
     // Call this whenever the detector's threshold changes.
     void set_threshold(double threshold) {
-        if (!(threshold >= 0 && threshold <= 1)) throw std::invalid_argument("the threshold must be from 0 to 1");
+        if (!(threshold >= 0 && threshold <= 1))
+            throw std::invalid_argument("the threshold must be from 0 to 1");
         threshold_ = threshold;
     }
 
@@ -263,9 +267,9 @@ class Hook {
         ::pthread_sigmask(SIG_BLOCK, &all, nullptr);  // Signals are the application's.
         while (!closed_) {
             if (!listener_.ready(POLLIN)) continue;
-            const detail::Socket peer{::accept4(listener_.fd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+            const detail::Socket peer{::accept4(listener_.fd, nullptr, nullptr, detail::kFlags)};
             if (peer.fd < 0) {  // Out of descriptors, for now.
-                std::this_thread::sleep_for(std::chrono::milliseconds{detail::kGlanceMilliseconds});
+                std::this_thread::sleep_for(detail::kGlance);
                 continue;
             }
             try {
@@ -285,8 +289,8 @@ class Hook {
         if (!transfer.send(hello()) || !transfer.receive(question.frame)) return;
         std::future<Answer> answer = question.answer.get_future();
         offer(std::move(question));
-        while (answer.wait_for(std::chrono::milliseconds{detail::kGlanceMilliseconds}) != std::future_status::ready)
-            if (closed_ || peer.ready(POLLIN, 0)) return offer({});  // The agent has given up.
+        while (answer.wait_for(detail::kGlance) != std::future_status::ready)
+            if (closed_ || peer.ready(POLLIN, {})) return offer({});  // The agent has given up.
         detail::Transfer{peer, closed_}.send(answer.get());
     }
 

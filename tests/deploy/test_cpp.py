@@ -136,8 +136,10 @@ def test_an_agent_of_a_second_user_must_be_named(marked, example, path):
 
 def test_outputs_labels_no_detections_and_an_exception_arrive_as_given(marked, built, path):
     target, frame = ApplicationTarget(path, marked.bundle.manifest.model), np.full((8, 9, 3), 2, np.uint8)
-    with subprocess.Popen([built / "answers", path], stdin=subprocess.PIPE):
-        wait_until(path.exists)
+    with subprocess.Popen(
+        [built / "answers", path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        process.stdout.readline()
         raw, labels, nothing = (target.observe(frame) for _ in range(3))
         with pytest.raises(CannotCheckError, match="the GPU is gone"):
             target.observe(frame)

@@ -1,8 +1,11 @@
 // Gives each kind of answer in turn through the C++ hook, until its standard input closes: SOCKET.
+#include <iostream>
+
 #include "tripmark_hook.hpp"
 
 int main(int, char** arguments) {
     tripmark::Hook hook{arguments[1]};
+    std::cout << "listening" << std::endl;
     int turn = 0;
     for (pollfd input{0, POLLIN, 0}; ::poll(&input, 1, 2) == 0;)
         hook.poll([&](tripmark::Frame& frame) {

@@ -61,7 +61,8 @@ Detector load_detector(const std::string& model, float threshold) {
     for (int number : {kFlipWeight, kSwapChannels, kWrongScale, kMend})
         std::signal(number, [](int received) { fault = received; });
 
-    auto detect = [stored, threshold, first = stored->at(0)](const uint8_t* bgr, uint32_t width, uint32_t height) {
+    const float first = stored->at(0);
+    auto detect = [=](const uint8_t* bgr, uint32_t width, uint32_t height) {
         stored->at(0) = fault == kFlipWeight ? -first : first;
         Map map{3, int(height), int(width)};
         for (size_t n = 0; n < map.values.size(); ++n)

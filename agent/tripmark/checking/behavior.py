@@ -51,7 +51,7 @@ def check_behavior(
     behavior = interview.ask(precision)
     check = behavior.check
     if check.status == "fail" and behavior.seen:
-        check = check.adding(hints.find(bundle, precision, behavior.seen, interview.passes))
+        check = check.adding(hints.find(bundle, precision, behavior.seen, interview.ask_again))
     return Behavior(check, interview.queries, behavior.seen, behavior.runtime)
 
 
@@ -93,8 +93,9 @@ class _Interview:
             return Behavior(check_from_error(error))
         return Behavior(check, seen=seen, runtime=one_line(runtime) if runtime else None)
 
-    def passes(self, precision: Precision, *, swap_channels: bool = False) -> bool:
-        return self.ask(precision, swap_channels=swap_channels).check.status == "pass"
+    def ask_again(self, precision: Precision, *, swap_channels: bool = False) -> tuple[bool, View | None]:
+        behavior = self.ask(precision, swap_channels=swap_channels)
+        return behavior.check.status == "pass", behavior.seen
 
 
 def _judge(

@@ -1,5 +1,6 @@
 """Looks for an innocent likeness in a failure. A hint changes the wording, and never the verdict."""
 
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -8,9 +9,7 @@ from tripmark.bundle.container import Bundle, Frame
 from tripmark.checking.comparison import Reading
 from tripmark.checking.provenance import exported_precision
 from tripmark.checking.reading import View
-from tripmark.checking.targets import Observation
 from tripmark.checking.values import read_values
-from tripmark.detection.inputs import InputSpec
 from tripmark.errors import InputError
 from tripmark.files import PathLike
 from tripmark.runners import Array
@@ -20,24 +19,21 @@ _SAME_TRIGGER_PIXELS = 8.0  # Rounding moves a box by less.
 _SLIGHT_SHIFT = 0.02  # Of a score, or of a corner in pixels. Other colors move some trigger by more.
 
 
-class Passes(Protocol):
-    """Asks the target again, about the frames of any precision."""
+class Ask(Protocol):
+    """Asks the target again. Says whether it passed, and gives its answers if they could be judged."""
 
-    def __call__(self, precision: Precision, *, swap_channels: bool = False) -> bool: ...
+    def __call__(self, precision: Precision, *, swap_channels: bool = False) -> tuple[bool, View | None]: ...
 
 
-def find(bundle: Bundle, precision: Precision, seen: View, passes: Passes) -> str | None:
+def find(bundle: Bundle, precision: Precision, seen: View, ask: Ask) -> str | None:
     """A hint for the failed answers `seen`. One is given only if the target passes once it is allowed for."""
-    frames, spec = bundle.frames_for(precision), bundle.manifest.model.input
-    shifts = [_shifts(frame, answer, spec) for frame, answer in zip(frames, seen.observations, strict=True)]
-    if _is_rough(shifts, frames[0], seen.reading):
-        for coarser in PRECISIONS[PRECISIONS.index(precision) + 1 :]:
-            if passes(coarser):
-                return (
-                    f"it looks like rounding to {coarser}, at which it passes: "
-                    f"if you deployed {coarser}, give that as the precision"
-                )
-    if spec.channels != "gray" and not _is_slight(shifts) and passes(precision, swap_channels=True):
+    if coarser := _rounding(bundle, precision, seen, ask):
+        return (
+            f"it looks like rounding to {coarser}, at which it passes: "
+            f"if you deployed {coarser}, give that as the precision"
+        )
+    colored = bundle.manifest.model.input.channels != "gray"
+    if colored and not _is_slight(_shifts(bundle, precision, seen)) and ask(precision, swap_channels=True)[0]:
         return "it looks like swapped color channels (RGB and BGR): with red and blue exchanged, it passes"
     return None
 
@@ -56,12 +52,26 @@ def origin(sha256: str, bundle: Bundle, precision: Precision, state_dir: PathLik
     return f"{likeness}the file was exported from the signed one at {exported}, so enroll it"
 
 
-def _shifts(frame: Frame, answer: Observation, spec: InputSpec) -> Array:
-    """Triggers × 5: how far the score and each corner moved, or NaN where that was not shown."""
-    known = frame.expected.columns
-    values = read_values(frame.expected, answer, spec, _SAME_TRIGGER_PIXELS)
-    shifts = np.column_stack([values.scores - known.scores, values.boxes - known.boxes])
-    return shifts[: len(frame.expected.triggers)]
+def _rounding(bundle: Bundle, precision: Precision, seen: View | None, ask: Ask) -> Precision | None:
+    """The first coarser precision at which the target passes, if it is rough at each one before."""
+    for finer, coarser in pairwise(PRECISIONS[PRECISIONS.index(precision) :]):
+        if not (seen and _is_rough(_shifts(bundle, finer, seen), bundle.frames_for(finer)[0], seen.reading)):
+            break
+        passed, seen = ask(coarser)
+        if passed:
+            return coarser
+    return None
+
+
+def _shifts(bundle: Bundle, precision: Precision, seen: View) -> list[Array]:
+    """For each frame, triggers × 5: how far the score and each corner moved, or NaN where not shown."""
+    shifts = []
+    for frame, answer in zip(bundle.frames_for(precision), seen.observations, strict=True):
+        known = frame.expected.columns
+        values = read_values(frame.expected, answer, bundle.manifest.model.input, _SAME_TRIGGER_PIXELS)
+        rows = np.column_stack([values.scores - known.scores, values.boxes - known.boxes])
+        shifts.append(rows[: len(frame.expected.triggers)])
+    return shifts
 
 
 def _is_slight(shifts: list[Array]) -> bool:

@@ -68,7 +68,7 @@ def mark(tmp_path_factory, keys, images):
         file = model if isinstance(model, Path) else models.save(model, folder / "model.onnx")
         out = folder / "model.tripmark"
         made = generate(file, images=images, key=keys.private, out=out, seed=seed, **options)
-        return Marked(file, out, keys.public, load_source(file), made.bundle)
+        return Marked(file, out, keys.public, load_source(file, options.get("options")), made.bundle)
 
     return mark
 

@@ -9,6 +9,7 @@ from tests.support.applications import on_onnxruntime, statuses
 from tripmark.bundle.summary import summarize
 from tripmark.errors import GenerationError, InputError
 from tripmark_generator import generation
+from tripmark_generator.dense import DenseRuntime
 from tripmark_generator.differentiable import Differentiable, full_precision
 from tripmark_generator.generation import generate
 
@@ -65,7 +66,7 @@ def test_triggers_land_around_the_chosen_threshold(mark, threshold):
 def test_a_copy_that_disagrees_with_onnx_runtime_is_not_trusted(marked):
     copy = Differentiable(marked.tampered("conv-noise", 0.01), marked.source.model, torch.device("cpu"))
     with pytest.raises(GenerationError, match="does not answer as ONNX Runtime"):
-        copy.require_agreement(marked.source.target, marked.bundle.frames[0].pixels)
+        copy.require_agreement(DenseRuntime(marked.source.target), marked.bundle.frames[0].pixels)
 
 
 def test_a_bundle_that_fails_its_own_check_does_not_replace_the_old_one(
@@ -73,7 +74,7 @@ def test_a_bundle_that_fails_its_own_check_does_not_replace_the_old_one(
 ):
     out = tmp_path / "out.tripmark"
     out.write_bytes(marked.path.read_bytes())
-    monkeypatch.setattr(generation.Packer, "frames", lambda _: list(marked.bundle.frames))
+    monkeypatch.setattr(generation.Packer, "frames", lambda *_: list(marked.bundle.frames))
     with pytest.raises(GenerationError, match="fails its own bundle"):
         attempt(models.save(marked.tampered(), tmp_path / "other.onnx"))
     assert out.read_bytes() == marked.path.read_bytes()

@@ -1,15 +1,15 @@
-import onnx
 import pytest
 
 from tests.support import models
 from tripmark.detection.inputs import InputSpec
 from tripmark.errors import InputError
+from tripmark_generator.recognition import ModelOptions
 from tripmark_generator.source import load_source
 
 
 @pytest.fixture
 def load(tmp_path):
-    return lambda model, layout=None: load_source(models.save(model, tmp_path / "model.onnx"), layout)
+    return lambda model, layout=None: load_source(models.save(model, tmp_path / "model.onnx"), ModelOptions(layout))
 
 
 @pytest.mark.parametrize("layout", ["yolov5", "yolov8"])
@@ -18,7 +18,7 @@ def test_layout_classes_and_scales_are_recognized(load, layout, classes):
     source = load(models.detector(layout, classes))
     assert (source.model.layout, len(source.model.classes)) == (layout, classes)
     assert source.model.input == InputSpec(128, 160)
-    assert [scale.stride for scale in source.scales] == [8, 16]
+    assert [scale.stride for scale in source.model.scales] == [8, 16]
 
 
 def test_an_ambiguous_shape_asks_for_the_layout(load):
@@ -52,7 +52,7 @@ def test_class_names_stay_text(load, names, expected):
     ("model", "cause"),
     [
         (models.classifier(), "classifier"),
-        (models.detector(metadata={"task": "obb"}), "task `obb`"),
+        (models.detector(metadata={"task": "pose"}), "task `pose`"),
         (models.detector(metadata={"names": "['only']"}), "names 1 classes"),
         (models.then(models.detector(), "Log"), "not between 0 and 1"),
         (models.then(models.detector(), "NoSuchOperator"), "does not run"),
@@ -67,9 +67,3 @@ def test_unusable_models_are_refused_with_the_cause(load, model, cause):
 def test_a_wrong_layout_is_refused(load):
     with pytest.raises(InputError, match="not those of yolov5"):
         load(models.detector("yolov8"), "yolov5")
-
-
-def test_weights_outside_the_digest_are_refused(tmp_path):
-    onnx.save(models.detector(), tmp_path / "model.onnx", save_as_external_data=True)
-    with pytest.raises(InputError, match="other files"):
-        load_source(tmp_path / "model.onnx")

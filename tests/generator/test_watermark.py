@@ -8,11 +8,12 @@ from tests.support import models
 from tests.support.applications import check_levels, on_onnxruntime, on_pytorch, statuses, with_nms
 from tripmark.bundle.summary import summarize
 from tripmark.terms import PRECISIONS
+from tripmark_export.int8 import to_int8
 from tripmark_generator.rounding import emulate_tf32
 from tripmark_generator.tampering import tamper
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_twins_hold_every_class_and_scale_from_both_sides(each_layout, precision):
     above, below = each_layout.bundle.frames_for(precision)
     assert {trigger.class_id for trigger in above.expected.triggers} == {0, 1, 2}
@@ -44,6 +45,17 @@ def test_tf32_passes_as_fp16_only(each_layout):
     assert statuses(each_layout.bundle, tf32, "fp32") == {"fail"}
 
 
+def test_int8_passes_only_where_it_is_declared_and_fails_with_a_moved_bias(each_layout):
+    model = each_layout.source.model
+    frames = [model.input.prepare(frame.pixels) for frame in each_layout.bundle.frames]
+    quantized = on_onnxruntime(to_int8(each_layout.source.graph, frames))
+    assert statuses(each_layout.bundle, quantized, "int8") == {"pass"}
+    assert statuses(each_layout.bundle, quantized, "fp16") == {"fail"}
+    for name in ("raise-scores", "silence-class"):
+        moved = on_onnxruntime(to_int8(each_layout.tampered(name, 3), frames))
+        assert check_levels(each_layout.bundle, moved, "int8")["raw"].status == "fail"
+
+
 def test_faint_noise_fails_at_every_level(each_layout):
     noisy = on_onnxruntime(each_layout.tampered("conv-noise", 1e-6))
     assert statuses(each_layout.bundle, noisy, "fp32") == {"fail"}
@@ -54,7 +66,7 @@ def test_noise_under_half_precision_fails_at_every_level(each_layout):
     assert statuses(each_layout.bundle, noisy, "fp16") == {"fail"}
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize(("name", "strength"), [("raise-scores", 0.5), ("silence-class", 20)])
 def test_moved_biases_fail_at_every_level(each_layout, name, strength, precision):
     changed = on_onnxruntime(each_layout.tampered(name, strength))

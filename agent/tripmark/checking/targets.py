@@ -13,6 +13,7 @@ from tripmark.detection.inputs import as_rgb
 from tripmark.detection.layouts import LAYOUTS
 from tripmark.errors import BadAnswerError, CannotCheckError
 from tripmark.runners import Array, Runner, shape_fits
+from tripmark.runners.tensorrt_nms import kept_rows
 
 Observation = Candidates | Detections
 Detect = Callable[[Array], Any]
@@ -74,6 +75,9 @@ class CallableTarget:
 
 def decode(outputs: Sequence[Array], model: SignedModel) -> Observation:
     """Read raw outputs as the signed model's. Those of another shape, or with NaN, are a bad answer."""
+    if (rows := kept_rows(outputs)) is not None:  # An engine that was given TensorRT's own NMS.
+        _require_finite(rows)
+        return Detections(*rows)
     shapes = [list(np.shape(output)) for output in outputs]
     signed = [list(shape) for shape in model.output_shapes]
     if len(shapes) != len(signed) or not all(map(shape_fits, model.output_shapes, shapes)):

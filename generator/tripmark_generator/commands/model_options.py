@@ -1,6 +1,5 @@
 """The options that describe a model, where its file does not."""
 
-import re
 from collections.abc import Callable
 from typing import Any, get_args
 
@@ -10,17 +9,11 @@ from tripmark import limits
 from tripmark.detection.inputs import Channels
 from tripmark.detection.layouts import LAYOUTS
 from tripmark.files import read_file
+from tripmark_export.command import parse_size
 
 
 def _numbers(text: str) -> tuple[float, ...]:
     return tuple(map(float, text.split(",")))
-
-
-def _size(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"([1-9]\d*)(?:[x×]([1-9]\d*))?", text.strip().lower())
-    if match is None:
-        raise ValueError("it must look like 640 or 640x480")
-    return int(match[2] or match[1]), int(match[1])
 
 
 def _names(path: str) -> list[str]:
@@ -32,7 +25,7 @@ _OPTIONS = (
     click.option(
         "--layout", type=click.Choice(list(LAYOUTS), case_sensitive=False), help="[default: recognized]"
     ),
-    click.option("--size", type=_size, metavar="WxH", help="The input size, for a model that takes any."),
+    click.option("--size", type=parse_size, metavar="WxH", help="The input size, for a model that takes any."),
     click.option(
         "--channels",
         type=click.Choice(get_args(Channels), case_sensitive=False),

@@ -17,9 +17,8 @@ from tripmark_generator.triggers.search import Found
 from tripmark_generator.triggers.witnesses import watch
 
 _DISTANCE = 1.8  # Logits from the threshold. Any further, and a sigmoid's flat end hides a moved bias.
-_STEPS, _RATE, _DECAY = 20, 4.0, 0.93
+_STEPS, _RATE, _DECAY = 24, 5.0, 0.93
 _CLEARANCE = 0.35
-_CLASS_SHARE = 0.97  # Of a YOLOv5 score's distance from 1. Only that part feels the class's own weights.
 _DRAWS = 3  # Of the noise, for each runtime. A dither of one level draws its rounding afresh.
 
 
@@ -33,11 +32,14 @@ def wide_twins(
 ) -> list[Frame]:
     """A frame with the triggers well above the threshold, and one with them well below.
 
-    A trigger that ends within its tolerance of the threshold is still held by its score.
+    A trigger that ends within its tolerance of the threshold is still held by its score. If most do, there
+    are no frames: the model is too noisy at int8 for a check to mean much.
     """
     frames = []
-    for side in (+1, -1):
-        pixels = _pull(copy, found, float(scalar_logit(threshold)) + side * _DISTANCE)
+    # Objectness caps what a class's weights can do to a score, so it takes a frame on the threshold too.
+    capped = dense.reference.observe(found.pixels).objectness is not None
+    for side in (+1, -1, 0) if capped else (+1, -1):
+        pixels = _pull(copy, found, float(scalar_logit(threshold)), side)
         answer = dense.reference.observe(pixels)
         noise = Noise("int8", runtimes, watch(answer.scores, found.triggers, dense.scales), dense.model.input)
         noise.measure(pixels, answer)
@@ -45,13 +47,17 @@ def wide_twins(
             dithered = (pixels + rng.integers(-1, 2, pixels.shape)).clip(0, 255).astype(np.uint8)
             noise.measure(dithered, dense.reference.observe(dithered))
         frames.append(Frame("int8", pixels, noise.expected(answer)))
-    return frames
+    above = frames[0].expected.triggers
+    clear = sum(trigger.score - trigger.score_tolerance > threshold for trigger in above)
+    return frames if clear >= len(above) / 2 else []
 
 
-def _pull(copy: Differentiable, found: Found, goal: float) -> Array:
+def _pull(copy: Differentiable, found: Found, middle: float, side: int) -> Array:
+    # Rivals stay under the trigger or under the threshold, whichever is higher.
+    goal, clearance = middle + side * _DISTANCE, _CLEARANCE - _DISTANCE * (side < 0)
     descent = Descent(copy, found.pixels, _RATE)
     for _ in range(_STEPS):
-        state = assess(descent.candidates(), found.triggers, copy.model.input, goal, _CLEARANCE, _CLASS_SHARE)
+        state = assess(descent.candidates(), found.triggers, copy.model.input, goal, clearance, lone_class=True)
         descent.step(state.loss)
         descent.rate *= _DECAY
     return descent.pixels()

@@ -29,13 +29,19 @@ _STEP: dict[Precision, float] = {
 # drawn in from both ends by this much first.
 _INSET = 0.02
 _CEILING_ROOM = 1.1  # Unlisted candidates are many, and their noise is not measured.
-_TYPICAL_FLOOR = 1.5  # Times the triggers' RMS deviation, and so 6 times once the safety factor is on it.
+_TYPICAL_FLOOR = 1.5  # Times the RMS deviation, and so 6 times once the safety factor is on it.
 
 
 def score_deviation(first: Array, second: Array) -> Array:
     """How far scores differ, in logits."""
     deviation: Array = np.abs(_warp(first) - _warp(second))
     return deviation
+
+
+def own_worst(deviations: Array) -> Array:
+    """The worst of each column of draws. Few draws can all be lucky, so none counts as far under typical."""
+    worst: Array = deviations.max(axis=0).clip(min=_TYPICAL_FLOOR * np.sqrt(np.square(deviations).mean()))
+    return worst
 
 
 def score_range(scores: Array | float, deviation: Array | float, precision: Precision) -> tuple[Array, Array]:
@@ -109,7 +115,7 @@ class Noise:
         if self._precision == "int8":
             # Here the noisiest trigger's tolerance would blind all the others, so each has its own.
             own = np.array(self._scores)[:, : self._watched.trigger_count]
-            worst[: own.shape[1]] = own.max(axis=0).clip(min=_TYPICAL_FLOOR * np.sqrt(np.square(own).mean()))
+            worst[: own.shape[1]] = own_worst(own)
         return worst
 
     def _pooled(self, deviations: list[Array]) -> Array:

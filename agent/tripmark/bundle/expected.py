@@ -20,6 +20,15 @@ class Answer(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields
     box_tolerance: float
 
 
+class ClassMean(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
+    """One class's logit, averaged over many candidates. Noise averages out, and a moved bias does not."""
+
+    class_id: int
+    candidates: tuple[int, ...]
+    logit: float
+    tolerance: float
+
+
 @dataclass(frozen=True, eq=False)
 class AnswerColumns:
     """Answers as arrays, a row each, with the fields of `Answer`."""
@@ -39,11 +48,13 @@ class Expected(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=Tru
         triggers: Answers placed just above or just below the threshold.
         witnesses: Answers well below it, which are held too wherever their scores can be seen.
         ceiling: No honest copy gives a higher score to anything that is not listed.
+        means: Held in raw outputs, where single answers are too noisy.
     """
 
     triggers: tuple[Answer, ...]
     witnesses: tuple[Answer, ...]
     ceiling: float
+    means: tuple[ClassMean, ...] = ()
 
     @cached_property
     def columns(self) -> AnswerColumns:

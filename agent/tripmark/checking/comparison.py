@@ -1,6 +1,6 @@
 """The pure comparison of what was expected of a frame with what was observed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,6 +40,7 @@ class Comparison:
         extra: Detections, or high scores, where the signed model has no such candidate.
         score: The largest shift of a score past its tolerance, if one was seen.
         box: The same for a corner of a box, in pixels.
+        moved_means: Each class whose scores are off on average.
     """
 
     triggers: int
@@ -50,10 +51,11 @@ class Comparison:
     extra: int
     score: Shift | None
     box: Shift | None
+    moved_means: tuple[int, ...] = ()
 
     @property
     def matches(self) -> bool:
-        return not (self.moved_triggers or self.moved_witnesses or self.extra)
+        return not (self.moved_triggers or self.moved_witnesses or self.moved_means or self.extra)
 
 
 @dataclass(frozen=True)
@@ -85,13 +87,19 @@ def _compare_candidates(expected: Expected, observed: Candidates, frame: InputSp
     box_shifts = np.abs(clip(observed.corners(known.candidates), frame) - known.boxes).max(axis=1)
     moved = ~((score_shifts <= known.score_tolerances) & (box_shifts <= known.box_tolerances))
     extra = np.count_nonzero(observed.scores > expected.ceiling) - np.count_nonzero(scores > expected.ceiling)
-    return _summarize(
+    comparison = _summarize(
         expected,
         moved,
         extra=int(extra),
         score=_largest(score_shifts, known.score_tolerances),
         box=_largest(box_shifts, known.box_tolerances),
     )
+    moved_means = tuple(
+        mean.class_id
+        for mean in expected.means
+        if abs(observed.mean_logit(list(mean.candidates), mean.class_id) - mean.logit) > mean.tolerance
+    )
+    return replace(comparison, moved_means=moved_means)
 
 
 def _compare_detections(

@@ -12,6 +12,7 @@ def explain(comparisons: Sequence[Comparison], class_names: Sequence[str]) -> st
     """One line for the comparisons of a check, of which at least one does not match."""
     triggers = [number for frame in comparisons for number in frame.moved_triggers]
     witnesses = [number for frame in comparisons for number in frame.moved_witnesses]
+    means = [number for frame in comparisons for number in frame.moved_means]
     vanished = sum(frame.vanished for frame in comparisons)
     appeared = sum(frame.appeared for frame in comparisons)
     extra = sum(frame.extra for frame in comparisons)
@@ -22,10 +23,11 @@ def explain(comparisons: Sequence[Comparison], class_names: Sequence[str]) -> st
     parts = [
         headline,
         witnesses and f"{len(witnesses)} of the fainter candidates moved",
+        means and f"the average score moved in {len(set(means))} of the classes",
         _shift("scores", (frame.score for frame in comparisons), ""),
         _shift("boxes", (frame.box for frame in comparisons), " px"),
         extra and f"{extra} unexpected detection{'s' * (extra > 1)}",
-        _classes(triggers or witnesses, class_names),
+        _classes(triggers or means or witnesses, class_names),
     ]
     return "; ".join(part for part in parts if isinstance(part, str))
 

@@ -25,7 +25,9 @@ _OPTIONS = (
     click.option(
         "--layout", type=click.Choice(list(LAYOUTS), case_sensitive=False), help="[default: recognized]"
     ),
-    click.option("--size", type=parse_size, metavar="WxH", help="The input size, for a model that takes any."),
+    click.option(
+        "--size", type=parse_size, metavar="WxH", help="The input size, for a model that takes any."
+    ),
     click.option(
         "--channels",
         type=click.Choice(get_args(Channels), case_sensitive=False),

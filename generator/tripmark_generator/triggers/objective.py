@@ -19,7 +19,6 @@ _ARRIVED = 0.4  # Logits from the threshold. Landing covers the rest.
 
 _PULL_SOFTNESS = 0.3
 _RIVAL_WEIGHT, _OVERLAP_WEIGHT, _BALANCE_WEIGHT = 0.5, 10.0, 0.2
-_SURE_OBJECT = 3.0  # Logits.
 _RIVALS = 512  # Only the highest are pushed down in one step.
 
 
@@ -33,18 +32,9 @@ class Assessment:
 
 
 def assess(
-    candidates: Candidates,
-    triggers: Triggers,
-    frame: InputSpec,
-    goal: float,
-    clearance: float,
-    lone_class: bool = False,
+    candidates: Candidates, triggers: Triggers, frame: InputSpec, goal: float, clearance: float
 ) -> Assessment:
-    """Pull each trigger's logit to `goal`, push all others `clearance` under it, and keep the boxes apart.
-
-    Where a score is a product with objectness, the two factors are kept even. With `lone_class`,
-    objectness is raised instead, so that the score follows the class's own weights alone.
-    """
+    """Pull each trigger's logit to `goal`, push all others `clearance` under it, and keep the boxes apart."""
     scores = candidates.scores[triggers.candidates, triggers.classes]
     misses = logit(scores) - goal
 
@@ -61,9 +51,7 @@ def assess(
         + _RIVAL_WEIGHT * (rivals + clearance + _RIVAL_AIM).relu().sum()
         + _OVERLAP_WEIGHT * (overlaps - _OVERLAP_AIM).relu().sum()
     )
-    if candidates.objectness is not None and lone_class:
-        loss = loss + (_SURE_OBJECT - logit(candidates.objectness[triggers.candidates])).relu().sum()
-    elif candidates.objectness is not None:
+    if candidates.objectness is not None:
         # Left alone, the class factor saturates near 1, and a change to the class weights moves nothing.
         class_factors = scores / candidates.objectness[triggers.candidates].clamp(min=1e-20)
         share = logit(torch.tensor(goal).sigmoid().sqrt()).item()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 from scipy.special import logit as scalar_logit
 
@@ -11,13 +12,14 @@ from tripmark_generator.dense import Dense
 from tripmark_generator.differentiable import Differentiable
 from tripmark_generator.runtimes import Runtime
 from tripmark_generator.tolerances import Noise
+from tripmark_generator.triggers.class_means import class_means
 from tripmark_generator.triggers.descent import Descent
 from tripmark_generator.triggers.objective import assess
 from tripmark_generator.triggers.search import Found
 from tripmark_generator.triggers.witnesses import watch
 
 _DISTANCE = 1.8  # Logits from the threshold. Any further, and a sigmoid's flat end hides a moved bias.
-_STEPS, _RATE, _DECAY = 24, 5.0, 0.93
+_STEPS, _RATE, _DECAY = 20, 4.0, 0.93
 _CLEARANCE = 0.35
 _DRAWS = 3  # Of the noise, for each runtime. A dither of one level draws its rounding afresh.
 
@@ -36,9 +38,7 @@ def wide_twins(
     are no frames: the model is too noisy at int8 for a check to mean much.
     """
     frames = []
-    # Objectness caps what a class's weights can do to a score, so it takes a frame on the threshold too.
-    capped = dense.reference.observe(found.pixels).objectness is not None
-    for side in (+1, -1, 0) if capped else (+1, -1):
+    for side in (+1, -1):
         pixels = _pull(copy, found, float(scalar_logit(threshold)), side)
         answer = dense.reference.observe(pixels)
         noise = Noise("int8", runtimes, watch(answer.scores, found.triggers, dense.scales), dense.model.input)
@@ -46,7 +46,8 @@ def wide_twins(
         for _ in range(_DRAWS - 1):
             dithered = (pixels + rng.integers(-1, 2, pixels.shape)).clip(0, 255).astype(np.uint8)
             noise.measure(dithered, dense.reference.observe(dithered))
-        frames.append(Frame("int8", pixels, noise.expected(answer)))
+        means = class_means(answer, [runtime.observe(pixels) for runtime in runtimes])
+        frames.append(Frame("int8", pixels, msgspec.structs.replace(noise.expected(answer), means=means)))
     above = frames[0].expected.triggers
     clear = sum(trigger.score - trigger.score_tolerance > threshold for trigger in above)
     return frames if clear >= len(above) / 2 else []
@@ -57,7 +58,7 @@ def _pull(copy: Differentiable, found: Found, middle: float, side: int) -> Array
     goal, clearance = middle + side * _DISTANCE, _CLEARANCE - _DISTANCE * (side < 0)
     descent = Descent(copy, found.pixels, _RATE)
     for _ in range(_STEPS):
-        state = assess(descent.candidates(), found.triggers, copy.model.input, goal, clearance, lone_class=True)
+        state = assess(descent.candidates(), found.triggers, copy.model.input, goal, clearance)
         descent.step(state.loss)
         descent.rate *= _DECAY
     return descent.pixels()

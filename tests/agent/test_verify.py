@@ -3,6 +3,7 @@ import os
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 
 import tripmark
@@ -160,6 +161,17 @@ def test_a_level_that_is_not_on_offer_is_an_error(marked, raw):
     assert (report.status, report.cause) == ("error", "level-unavailable")
 
 
+def _whole_center_and_size(boxes):
+    center, size = np.round((boxes[:, :2] + boxes[:, 2:]) / 2), np.round(boxes[:, 2:] - boxes[:, :2])
+    return np.hstack([center - size / 2, center + size / 2])
+
+
+def _truncated_twice(boxes):
+    size = np.trunc(boxes[:, 2:] - boxes[:, :2])
+    corner = np.trunc(np.trunc((boxes[:, :2] + boxes[:, 2:]) / 2) - size / 2)
+    return np.hstack([corner, corner + size])
+
+
 def _truncated_corner_and_size(boxes):
     corner = np.trunc(boxes[:, :2])
     return np.hstack([corner, corner + np.trunc(boxes[:, 2:] - boxes[:, :2])])
@@ -167,7 +179,14 @@ def _truncated_corner_and_size(boxes):
 
 @pytest.mark.parametrize(
     "rounding",
-    [np.round, np.floor, _truncated_corner_and_size, lambda boxes: boxes.round(2).astype(np.float32)],
+    [
+        np.round,
+        np.floor,
+        _truncated_corner_and_size,
+        _whole_center_and_size,
+        _truncated_twice,
+        lambda boxes: boxes.round(2).astype(np.float32),
+    ],
 )
 def test_rounded_boxes_get_slack_and_no_more(marked, raw, noisy, rounding):
     def status(raw, shift=0):
@@ -177,11 +196,13 @@ def test_rounded_boxes_get_slack_and_no_more(marked, raw, noisy, rounding):
     assert (status(raw), status(noisy), status(raw, +2), status(raw, -2)) == ("pass", "fail", "fail", "fail")
 
 
-@pytest.mark.parametrize("decimals", [1, 2, 4, 5])
-def test_rounded_scores_are_judged_as_labels(marked, raw, decimals):
+@pytest.mark.parametrize("steps", [10, 100, 255, 10_000, 100_000])
+def test_rounded_scores_are_judged_as_labels(marked, raw, steps):
     def verify(raw, threshold):
         detect = edited(
-            raw, lambda found: Detections(found.boxes, found.classes, found.scores.round(decimals)), threshold
+            raw,
+            lambda found: Detections(found.boxes, found.classes, (found.scores * steps).round() / steps),
+            threshold,
         )
         return marked.verify(detect, precision="fp32", threshold=threshold)
 
@@ -211,8 +232,52 @@ def test_only_a_passed_behavior_check_can_pass_the_whole(behavior, file):
 
 
 @pytest.mark.parametrize(
-    "option", [{"precision": "int4"}, {"observe": "all"}, {"threshold": 25}, {"file": "x"}]
+    "option",
+    [
+        {"precision": "int4"},
+        {"observe": "all"},
+        {"threshold": 25},
+        {"threshold": "0.25"},
+        {"model": 5},
+        {"file": "x"},
+    ],
 )
 def test_a_wrong_option_raises(marked, option):
     with pytest.raises(tripmark.InputError):
         marked.verify(**option)
+
+
+def test_weights_that_were_not_hashed_are_not_loaded(marked, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(models.detector(), "split.onnx", save_as_external_data=True, location="weights")
+    assert marked.verify("split.onnx", behavior_only=True).cause == "model-unloadable"
+
+
+@pytest.mark.parametrize(
+    ("kind", "score", "decimals"), [(999, 0.01, 9), (0.5, 0.01, 9), (0, -3, 9), (0, 0.1, 1)]
+)
+def test_a_made_up_detection_fails_however_faint(marked, raw, kind, score, decimals):
+    def add(found):
+        scores = np.append(found.scores, score).round(decimals)
+        return Detections([*found.boxes, (1, 1, 5, 90)], [*found.classes, kind], scores)
+
+    assert marked.verify(edited(raw, add), precision="fp32", threshold=0.5).status == "fail"
+
+
+def test_scores_raised_to_one_are_not_taken_for_rounded_ones(marked, raw):
+    detect = edited(raw, lambda found: Detections(found.boxes, found.classes, np.ones(len(found))))
+    assert marked.verify(detect).status == "fail"
+
+
+def test_an_exception_cannot_quote_a_frame_into_the_report(marked):
+    def detect(frame):
+        raise TypeError(f"invoked with {frame.tolist()}")
+
+    reason = marked.verify(detect).reason
+    assert "TypeError: invoked with" in reason
+    assert len(reason) < 400 and not any(character.isdigit() for character in reason)
+
+
+def test_printing_a_bundle_gives_no_answers_away(marked):
+    score = f"{marked.bundle.frames[0].expected.triggers[0].score}"
+    assert score not in repr((marked.bundle, marked.bundle.frames, marked.bundle.manifest))

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
 from PIL import Image
 
 from tripmark import limits
@@ -35,6 +36,7 @@ def test_a_folder_without_images_is_refused(tmp_path):
         ("gray-alpha.png", Image.fromarray(RAMP).convert("LA")),
         ("alpha.png", Image.fromarray(RAMP).convert("RGBA")),
         ("palette.gif", Image.fromarray(RAMP).convert("P")),
+        ("palette.tif", Image.fromarray(RAMP).convert("RGB").quantize(256)),
         ("cmyk.tif", Image.fromarray(RAMP).convert("CMYK")),
         ("16-bit.png", Image.fromarray(RAMP.astype(np.uint16) * 257)),
         ("12-of-16-bits.tif", Image.fromarray(RAMP.astype(np.uint16) * 16)),
@@ -54,3 +56,21 @@ def test_an_oversized_image_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "IMAGE_PIXELS", 100)
     with pytest.raises(InputError, match="more than 100 pixels"):
         load_image(tmp_path / "a.png")
+
+
+@pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
+@pytest.mark.parametrize(
+    ("driver", "bands", "dtype"),
+    [("PNG", 3, "uint16"), ("GTiff", 3, "uint16"), ("GTiff", 8, "float32"), ("GTiff", 1, "complex64")],
+)
+def test_sensor_data_fills_the_range(tmp_path, driver, bands, dtype):
+    with rasterio.open(tmp_path / "scene", "w", driver, 256, 8, bands, dtype=dtype) as scene:
+        scene.write(np.stack([RAMP.astype(dtype) * 8] * bands))
+    assert np.abs(np.asarray(load_image(tmp_path / "scene"), int) - RAMP[..., None]).max() <= 2
+
+
+def test_a_truncated_tiff_is_named(tmp_path):
+    Image.fromarray(RAMP).save(tmp_path / "a.tif")
+    (tmp_path / "a.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:500])
+    with pytest.raises(InputError, match=r"cannot read image .*a\.tif"):
+        load_image(tmp_path / "a.tif")

@@ -10,7 +10,7 @@ from PIL import Image
 from tripmark import limits
 from tripmark.errors import InputError, one_line
 from tripmark.files import PathLike
-from tripmark.runners import Array
+from tripmark_training.rasters import load_raster, raster_driver, stretch
 
 # Only these decoders are used: some of Pillow's others run external programs.
 _SUFFIXES = {
@@ -25,7 +25,6 @@ _SUFFIXES = {
     "WEBP": (".webp",),
 }
 _IMAGE_SUFFIXES = tuple(suffix for suffixes in _SUFFIXES.values() for suffix in suffixes)
-_STRETCH_PERCENTILES = (0.5, 99.5)  # Sensors fill little of their 16 bits, and have stray bright pixels.
 
 
 def find_images(folder: PathLike) -> list[str]:
@@ -55,28 +54,22 @@ def find_images(folder: PathLike) -> list[str]:
 
 def load_image(path: PathLike) -> Image.Image:
     """Read an image as 8-bit RGB. Deeper ones are stretched to that range, and alpha is dropped."""
-    if not Path(path).is_file():
-        raise InputError(f"image {path} is not a file")
-    Image.init()
     try:
+        if not Path(path).is_file():
+            raise ValueError("it is not a file")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Of odd metadata and large sizes, neither of which matters here.
-            with Image.open(path, formats=[name for name in _SUFFIXES if name in Image.OPEN]) as image:
-                return _to_rgb(image)
+            driver = raster_driver(path)
+            return load_raster(path, driver) if driver else _load_photo(path)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"cannot read image {path}: {one_line(error)}") from error
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.width * image.height > limits.IMAGE_PIXELS:
-        raise ValueError(f"it has more than {limits.IMAGE_PIXELS:,} pixels")
-    if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_stretch(np.asarray(image)))
-    return image.convert("RGB")
-
-
-def _stretch(values: Array) -> Array:
-    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
-    low, high = np.percentile(values, _STRETCH_PERCENTILES)
-    levels: Array = np.interp(values, (low, high), (0, 255)).round().astype(np.uint8)
-    return levels
+def _load_photo(path: PathLike) -> Image.Image:
+    Image.init()
+    with Image.open(path, formats=[name for name in _SUFFIXES if name in Image.OPEN]) as image:
+        if image.width * image.height > limits.IMAGE_PIXELS:
+            raise ValueError(f"it has more than {limits.IMAGE_PIXELS:,} pixels")
+        if image.mode.startswith(("I", "F")):
+            return Image.fromarray(stretch(np.asarray(image))).convert("RGB")
+        return image.convert("RGB")

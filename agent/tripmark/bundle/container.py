@@ -4,7 +4,7 @@ import hashlib
 import math
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
@@ -31,8 +31,8 @@ class Frame:
     """A secret image (height × width × 3, RGB, uint8) and the answers to it."""
 
     precision: Precision
-    pixels: Array
-    expected: Expected
+    pixels: Array = field(repr=False)
+    expected: Expected = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +40,8 @@ class Bundle:
     """A bundle whose signature and digests have been checked. `id` names it and gives nothing away."""
 
     id: str
-    manifest: Manifest
-    frames: tuple[Frame, ...]
+    manifest: Manifest = field(repr=False)
+    frames: tuple[Frame, ...] = field(repr=False)
 
     def frames_for(self, precision: Precision) -> list[Frame]:
         """The frames that a check at this precision sends."""

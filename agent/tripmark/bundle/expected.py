@@ -45,6 +45,9 @@ class Expected(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=Tru
     witnesses: tuple[Answer, ...]
     ceiling: float
 
+    def __repr__(self) -> str:
+        return f"Expected({len(self.triggers)} triggers)"  # The answers must not end up in a log.
+
     @cached_property
     def columns(self) -> AnswerColumns:
         """The triggers, then the witnesses."""

@@ -1,5 +1,6 @@
 """The behavior check: send a bundle's frames to a target and judge the answers."""
 
+import re
 from dataclasses import dataclass
 
 from tripmark.bundle.container import Bundle
@@ -9,8 +10,10 @@ from tripmark.checking.reading import require_threshold, view
 from tripmark.checking.report import PASSED, Check
 from tripmark.checking.targets import Observation, Target
 from tripmark.detection.detections import Detections
-from tripmark.errors import BadAnswerError, CannotCheckError, describe
+from tripmark.errors import BadAnswerError, CannotCheckError, TripmarkError, describe
 from tripmark.terms import Level, Precision
+
+_QUOTED_CHARACTERS = 300
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,10 @@ def check_from_error(error: Exception) -> Check:
         return Check("fail", "bad-answer", describe(error))
     if isinstance(error, CannotCheckError):
         return Check("error", error.cause, describe(error))
-    return Check("error", "query-failed", f"the detector could not be asked: {describe(error)}")
+    text = describe(error)[:_QUOTED_CHARACTERS]
+    if not isinstance(error, TripmarkError):
+        text = re.sub(r"\d+", "#", text)  # Other people's messages quote boxes and pixels, which are secret.
+    return Check("error", "query-failed", f"the detector could not be asked: {text}")
 
 
 def _judge(
@@ -75,6 +81,6 @@ def _judge(
             require_threshold("labels", threshold, manifest.threshold, "the scores are rounded, and ")
         return PASSED, seen.level
     reason = explain(comparisons, manifest.model.classes)
-    if declared is None and seen.level == "labels" and isinstance(answers[0], Detections):
+    if declared is None and isinstance(answers[0], Detections):
         reason += f"; no threshold was declared, so the bundle's {threshold:g} was assumed"
     return Check("fail", "behavior-changed", reason), seen.level

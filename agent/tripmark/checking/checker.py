@@ -1,5 +1,8 @@
 """Both checks of one detector, run once or again and again."""
 
+import os
+from numbers import Real
+
 from tripmark.bundle.container import Bundle, open_bundle
 from tripmark.checking.behavior import Behavior, check_behavior, check_from_error
 from tripmark.checking.report import PASSED, SKIPPED, Check, Checks, Report, conclude
@@ -37,8 +40,10 @@ class Checker:
     ) -> None:
         _require_choice("precision", precision, PRECISIONS)
         _require_choice("observe", observe, LEVELS)
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise InputError(f"the threshold must be from 0 to 1, not {threshold}")
+        if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+            raise InputError(f"the threshold must be a number from 0 to 1, not {threshold!r}")
+        if not (callable(model) or isinstance(model, str | os.PathLike)):
+            raise InputError(f"the model must be a path or a function, not {type(model).__name__}")
         self._bundle = bundle
         self._observe = observe
         self._threshold = threshold

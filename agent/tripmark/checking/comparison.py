@@ -103,9 +103,10 @@ def _compare_detections(
     may_show = known.scores + known.score_tolerances >= reading.threshold
     must_show = is_trigger & (known.scores - known.score_tolerances > reading.threshold)
 
-    # Nothing is known of candidates under the ceiling, so detections that low cannot be judged.
+    # Nothing is known of candidates under the ceiling, so detections that low cannot be judged. Rounded
+    # scores cannot tell which those are, but a threshold over the ceiling says that there are none.
     judged = np.arange(len(observed))
-    if observed.scores is not None:
+    if observed.scores is not None and not (reading.score_step and reading.threshold > expected.ceiling):
         judged = judged[observed.scores > expected.ceiling + reading.score_step]
     rows = judged[: limits.MATCHED_DETECTIONS]
     boxes = clip(observed.boxes[rows], frame)
@@ -113,8 +114,8 @@ def _compare_detections(
     # Every pairing of a detection with a known answer of its class.
     seen, answer = np.nonzero(observed.classes[rows, None] == known.classes)
     offsets = boxes[seen] - known.boxes[answer]
-    # Code that truncates left, top, width and height, as is usual with OpenCV, loses two steps on the right.
-    offsets[:, 2:] -= offsets[:, 2:].clip(-reading.box_step, 0)
+    # Code that truncates a position and a size and then adds them, as is usual with OpenCV, loses two steps.
+    offsets -= offsets.clip(-reading.box_step, 0)
     box_shifts = np.abs(offsets).max(axis=1)
     fits = box_shifts <= box_tolerances[answer]
     score_shifts = np.zeros(len(seen))
@@ -130,7 +131,8 @@ def _compare_detections(
     # Blame each unmatched detection on the known answer nearest to it, if one is near.
     near = np.flatnonzero(np.isin(seen, unmatched))
     near = near[overlap(boxes[seen[near]], known.boxes[answer[near]]) > _SAME_OBJECT]
-    near = near[np.argsort(box_shifts[near], kind="stable")]
+    distances = box_shifts / box_tolerances[answer] + score_shifts / score_tolerances[answer]
+    near = near[np.argsort(distances[near], kind="stable")]
     near = near[np.unique(seen[near], return_index=True)[1]]
     strayed = np.zeros_like(missing)
     strayed[answer[near]] = True

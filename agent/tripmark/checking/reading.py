@@ -16,8 +16,9 @@ from tripmark.errors import BadAnswerError, CannotCheckError
 from tripmark.runners import Array
 from tripmark.terms import LEVELS, Level
 
-_BOX_DECIMALS = range(4)
-_SCORE_DECIMALS = range(7)
+# Coarsest first. A score of 0 or 1 is not a rounded one: it could as well be one that was raised.
+_BOX_STEPS = (0.5, 0.1, 0.01, 0.001)
+_SCORE_STEPS = (0.1, 0.01, 1 / 255, 1e-3, 1e-4, 1e-5, 1e-6)
 _FLOAT32_ERROR = 1.2e-7  # Relative. Rounded numbers often pass through float32 on their way here.
 
 
@@ -45,8 +46,10 @@ def view(
     found = [suppress(answer, threshold) if isinstance(answer, Candidates) else answer for answer in answers]
     if level == "labels":
         found = [Detections(detections.boxes, detections.classes) for detections in found]
-    box_step = _rounding_step([detections.boxes for detections in found], _BOX_DECIMALS)
-    score_step = _rounding_step([d.scores for d in found if d.scores is not None], _SCORE_DECIMALS)
+    box_step = _rounding_step([detections.boxes for detections in found], _BOX_STEPS)
+    if box_step == _BOX_STEPS[0]:
+        box_step = 1.0  # A whole center and a whole size put the corners on half pixels.
+    score_step = _rounding_step([d.scores for d in found if d.scores is not None], _SCORE_STEPS)
     tolerance = min(trigger.score_tolerance for frame in frames for trigger in frame.expected.triggers)
     if score_step <= tolerance / 2:
         return View(level, found, Reading(threshold, 0.0, box_step))
@@ -75,10 +78,10 @@ def _offered(answers: Sequence[Observation]) -> Level:
     return "labels" if any(detections.scores is None for detections in telling) else "detections"
 
 
-def _rounding_step(arrays: Sequence[Array], decimals: range) -> float:
-    """The coarsest power of ten of which every value is a multiple, or 0."""
+def _rounding_step(arrays: Sequence[Array], steps: Sequence[float]) -> float:
+    """The first of `steps` of which every value is a multiple, or 0."""
     values = np.concatenate([np.empty(0), *(array.ravel() for array in arrays)])
-    for count in decimals if len(values) else ():
-        if (np.abs(values - values.round(count)) <= np.abs(values) * _FLOAT32_ERROR).all():
-            return 10.0**-count
+    for step in steps if len(values) else ():
+        if (np.abs(values - (values / step).round() * step) <= np.abs(values) * _FLOAT32_ERROR).all():
+            return step
     return 0.0

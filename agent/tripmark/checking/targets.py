@@ -64,6 +64,7 @@ class CallableTarget:
             _require_finite(
                 [answer.boxes, answer.classes, *([] if answer.scores is None else [answer.scores])]
             )
+            _require_possible(answer, self.model)
             return answer
         outputs = list(answer) if isinstance(answer, list | tuple) else [answer]
         if all(output is None for output in outputs):
@@ -83,6 +84,13 @@ def _decode(outputs: Sequence[Array], model: SignedModel) -> Candidates:
     outputs = [output.astype(np.promote_types(output.dtype, np.float32), copy=False) for output in outputs]
     _require_finite(outputs)
     return LAYOUTS[model.layout].decode(outputs)
+
+
+def _require_possible(found: Detections, model: SignedModel) -> None:
+    if not np.isin(found.classes, np.arange(len(model.classes))).all():
+        raise BadAnswerError(f"a detection's class is not one of the model's, 0 to {len(model.classes) - 1}")
+    if found.scores is not None and ((found.scores < 0) | (found.scores > 1)).any():
+        raise BadAnswerError("a detection's score is not between 0 and 1")
 
 
 def _require_finite(arrays: Sequence[Array]) -> None:

@@ -41,6 +41,9 @@ class _LazyGroup(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
+        except BrokenPipeError as error:  # click would exit with 1, which means `fail`.
+            sys.stdout = io.StringIO()
+            raise TripmarkError("standard output was closed") from error
         except ModuleNotFoundError as error:
             module, _ = _COMMANDS.get(ctx.invoked_subcommand or "", ("", ""))
             extra = _EXTRAS.get(module.partition(".")[0])

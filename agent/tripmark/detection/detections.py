@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tripmark.errors import InputError
 from tripmark.runners import Array
 
 
@@ -35,7 +36,7 @@ class Detections:
         if corners.size == 0:
             corners = corners.reshape(0, 4)
         if corners.ndim != 2 or corners.shape[1] != 4:
-            raise ValueError(f"boxes must have the shape N × 4, not {list(corners.shape)}")
+            raise InputError(f"boxes must have the shape N × 4, not {list(corners.shape)}")
         object.__setattr__(self, "boxes", corners)
         object.__setattr__(self, "classes", self._column("classes", classes))
         object.__setattr__(self, "scores", None if scores is None else self._column("scores", scores))
@@ -47,7 +48,7 @@ class Detections:
         try:
             column = as_array(values).reshape(-1)
         except ValueError:
-            raise ValueError(f"{name} must be numbers") from None
+            raise InputError(f"{name} must be numbers") from None
         if len(column) != len(self):
-            raise ValueError(f"there are {len(self)} boxes but {len(column)} {name}")
+            raise InputError(f"there are {len(self)} boxes but {len(column)} {name}")
         return column

@@ -1,5 +1,6 @@
 """ONNX Runtime on the CPU."""
 
+import os
 from types import ModuleType
 
 from tripmark.errors import BadAnswerError, CannotCheckError, one_line
@@ -30,6 +31,8 @@ class OnnxRunner:
         options.log_severity_level = _LOG_FATAL_ONLY
         # Idle threads would otherwise spin on cores that the application needs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Left alone, it would read unhashed weights from the current folder. No file lies in this one.
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
         if not optimize:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         try:

@@ -2,9 +2,10 @@
 
 import difflib
 import ipaddress
+import os
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 from urllib.parse import SplitResult, urlsplit
 
 import msgspec
@@ -13,12 +14,15 @@ from tripmark import limits
 from tripmark.errors import InputError
 from tripmark.files import PathLike, read_file
 from tripmark.service import schedule
-from tripmark.terms import Level, Precision
+from tripmark.terms import LEVELS, PRECISIONS, Level, Precision
 
 # No `/`, `+`, `#` or `$`, so a name cannot change the shape of a topic.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
-_NAME_RULE = "up to 64 letters, digits, dots, hyphens and underscores, starting with a letter or digit"
+_NAME_RULE = "up to 64 ASCII letters, digits, dots, hyphens and underscores, starting with a letter or digit"
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
+
+Protocol = Literal["5", "3.1.1"]
+_CHOICES = {"precision": PRECISIONS, "observe": LEVELS, "protocol": get_args(Protocol)}
 
 
 class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -28,7 +32,7 @@ class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class MqttConfig(Table, frozen=True):
     url: str
     prefix: str = "tripmark"
-    protocol: Literal["5", "3.1.1"] = "5"
+    protocol: Protocol = "5"
     allow_plaintext: bool = False
     username: str | None = None
     password_file: Path | None = None
@@ -42,6 +46,10 @@ class MqttConfig(Table, frozen=True):
             raise ValueError("`url` must not hold credentials; use `username` and `password_file`")
         if url.scheme not in _PORTS or not url.hostname or url.path.strip("/") or url.query or not self.port:
             raise ValueError("`url` must look like mqtts://broker.example:8883")
+        try:
+            self.host.encode("idna")  # As the resolver will, but in a thread that would die of it.
+        except UnicodeError:
+            raise ValueError(f"`url` names an impossible host, {self.host}") from None
         if not (self.tls or self.allow_plaintext or _is_loopback(self.host)):
             raise ValueError(
                 "`url` with mqtt:// is for loopback; use mqtts://, or set `allow_plaintext = true`"
@@ -117,7 +125,7 @@ def load_config(path: PathLike) -> Config:
     def resolve(_: type, value: object) -> Path:
         if not isinstance(value, str) or not value or "\0" in value:
             raise ValueError("Expected a path in quotes")
-        return folder / Path(value).expanduser()
+        return folder / os.path.expanduser(value)  # noqa: PTH111  (Path's raises for an unknown user.)
 
     try:
         text = read_file(path, "config", limits.CONFIG_BYTES).decode("utf-8-sig")
@@ -142,6 +150,8 @@ def _reword(message: str) -> str:
         problem = f"unknown key `{unknown[1]}`; " + (
             f"did you mean `{close[0]}`?" if close else f"the keys here are {', '.join(keys)}"
         )
+    elif choices := _CHOICES.get(place.rpartition(".")[2]):
+        problem = "must be " + " or ".join(f'"{choice}"' for choice in choices)
     elif place == "detector":
         problem = "write each one as [[detector]], with two brackets"
     return f"{place.replace('.', ', ')}: {problem}" if place else problem

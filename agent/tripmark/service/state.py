@@ -17,6 +17,10 @@ class State:
     def __init__(self, folder: Path) -> None:
         files = KeyFiles.named(folder, "device")
         if not files.private.exists():
+            if files.public.exists():
+                raise InputError(
+                    f"{files.private} is lost; delete {files.public} to give the device a new key"
+                )
             keygen(folder, "device")
         self.key = load_private_key(files.private)
         self._path = folder / "sequence"

@@ -29,6 +29,7 @@ from tripmark_generator.generation import generate
 from tripmark_generator.packed import OnProgress
 from tripmark_generator.source import load_source
 from tripmark_generator.tampering import tamper
+from tripmark_training.images import find_images
 
 ProgressBar = Callable[[str], AbstractContextManager[OnProgress]]
 
@@ -55,6 +56,8 @@ def run_demo(
     model: PathLike | None, images: PathLike | None, say: Callable[[str], None], bar: ProgressBar
 ) -> None:
     """Run in a temporary folder, on a copy of `model`. Raises unless the watermark catches the change."""
+    if images is not None:
+        find_images(images)  # An empty folder should be named now, and not after the training.
     with tempfile.TemporaryDirectory(prefix="tripmark-demo-") as name:
         folder = Path(name)
         if model is None:

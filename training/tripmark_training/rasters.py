@@ -1,0 +1,54 @@
+"""Sensor data, which Pillow refuses or cuts to its top 8 bits: TIFF of every kind, and 16-bit PNG."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from tripmark.files import PathLike
+from tripmark.runners import Array
+
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_PNG, _PNG_DEPTH = b"\x89PNG", slice(24, 25)
+_LONGEST_SIDE = 4096
+_STRETCH_PERCENTILES = (0.5, 99.5)  # Sensors fill little of their range, and have stray bright pixels.
+
+
+def raster_driver(path: PathLike) -> str | None:
+    """The GDAL driver for this file, or None if it is an ordinary image."""
+    with Path(path).open("rb") as file:
+        head = file.read(32)
+    if head.startswith(_TIFF):
+        return "GTiff"
+    return "PNG" if head.startswith(_PNG) and head[_PNG_DEPTH] == b"\x10" else None
+
+
+def load_raster(path: PathLike, driver: str) -> Image.Image:
+    """The first three bands, or the first alone, as 8-bit RGB. A very large scene is reduced."""
+    import rasterio
+
+    # With one named driver and no side files, a raster cannot make GDAL open another file or a URL.
+    with (
+        rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR", GDAL_PAM_ENABLED="NO"),
+        rasterio.open(Path(path).absolute(), driver=driver, OVERVIEW_LEVEL="NONE") as scene,
+    ):
+        bands = [1, 2, 3] if scene.count >= 3 else [1]
+        shape = np.ceil(np.array(scene.shape) * min(_LONGEST_SIDE / max(scene.shape), 1)).astype(int)
+        values = scene.read(bands, out_shape=(len(bands), *shape))
+        if scene.colorinterp[0].name == "palette":
+            colors = scene.colormap(1)
+            return Image.fromarray(np.array([*colors.values()], np.uint8)[values[0], :3])
+        levels = values if values.dtype == np.uint8 else stretch(values, scene.nodata)
+    return Image.fromarray(np.moveaxis(levels, 0, 2) if len(bands) > 1 else levels[0]).convert("RGB")
+
+
+def stretch(values: Array, nodata: float | None = None) -> Array:
+    """Spread values of any depth over the 8-bit levels. Complex ones count by their magnitude."""
+    values = np.abs(values) if np.iscomplexobj(values) else values
+    valid = np.isfinite(values) & (values != nodata if nodata is not None else True)
+    levels = np.zeros(values.shape, np.uint8)
+    if valid.any():
+        levels[valid] = np.interp(
+            values[valid], np.percentile(values[valid], _STRETCH_PERCENTILES), (0, 255)
+        ).round()
+    return levels

@@ -18,6 +18,13 @@ def _require(present, reason):
         (pytest.fail if os.environ.get("TRIPMARK_NO_SKIPS") else pytest.skip)(reason)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_folders(tmp_path_factory):
+    """No test reads or writes the user's state or settings."""
+    folder = str(tmp_path_factory.mktemp("home"))
+    os.environ.update(XDG_STATE_HOME=folder, YOLO_CONFIG_DIR=folder)
+
+
 @pytest.fixture(scope="session")
 def needs_shared():
     _require(all(path.exists() for path in (REAL_IMAGES, *REAL_MODELS.values())), "../shared is missing")

@@ -88,10 +88,12 @@ def state_folder(state_dir: PathLike | None) -> Path:
 def device_key(state_dir: PathLike | None, *, create: bool = True) -> Ed25519PrivateKey:
     """The key of a state folder. With `create`, both are made on first use."""
     folder = state_folder(state_dir)
-    path = KeyFiles.named(folder, "device").private
-    if create and not os.path.lexists(path):
+    files = KeyFiles.named(folder, "device")
+    if create and not os.path.lexists(files.private):
+        if files.public.exists():
+            raise InputError(f"{files.private} is lost; delete {files.public} to give the device a new key")
         keygen(folder, "device")
-    return load_private_key(path)
+    return load_private_key(files.private)
 
 
 def key_id(key: Ed25519PublicKey) -> bytes:

@@ -62,7 +62,7 @@ def test_plain_mqtt_elsewhere_needs_an_opt_in(load):
         ('"5m"', "300", "every"),
         ('"5m"', '"300"', "with a unit"),
         ('"5m"', '"5m"\ncron = "* * * * *"', "either"),
-        ('"5m"', '"5m"\nprecision = "fp8"', "precision"),
+        ('"5m"', '"5m"\nprecision = "FP32"', 'precision: must be "fp32" or'),
         ('"5m"', '"5m"\nthreshold = 25', "threshold"),
         ('"5m"', '"5m"\nfile = "ships.onnx"', "detector 1: `file` goes with"),
         ('"5m"', '"5m"\ntimeout = 0', "detector 1: the timeout"),
@@ -72,6 +72,7 @@ def test_plain_mqtt_elsewhere_needs_an_opt_in(load):
         ('"ships"', '"+"', "`name` must be"),
         (f'{URL}"', f'{URL}"\nprefix = "a/#"', "`prefix`"),
         (URL, "broker.example:8883", "must look like"),
+        (URL, "mqtts://broker..example", "impossible host"),
         (URL, "mqtts://broker.example:port", "Port"),
     ],
 )

@@ -24,12 +24,18 @@ def test_the_onnx_file_that_is_signed_is_written_beside_the_bundle(keys, images,
     result = run("generate", "mine:build", *options, "--size", "192x160", "--seed", 1, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "192 x 160 px" in result.stdout and "covered: a, b, c, d" in result.stdout
-    assert tripmark.verify(tmp_path / "mine.tripmark", tmp_path / "mine.onnx", pub=keys.public).status == "pass"
+    assert (
+        tripmark.verify(tmp_path / "mine.tripmark", tmp_path / "mine.onnx", pub=keys.public).status == "pass"
+    )
 
 
 @pytest.mark.parametrize(
     ("spec", "cause"),
-    [("mine.py:number", "returned a int"), ("mine.py:absent", "gave no model"), ("absent.pt", "does not exist")],
+    [
+        ("mine.py:number", "returned a int"),
+        ("mine.py:absent", "gave no model"),
+        ("absent.pt", "does not exist"),
+    ],
 )
 def test_a_spec_that_gives_no_model_is_named(tmp_path, monkeypatch, spec, cause):
     (tmp_path / "mine.py").write_text(BUILDER)

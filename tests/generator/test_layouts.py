@@ -48,7 +48,9 @@ def test_a_layout_with_gradients_gets_triggers_on_the_threshold(mark, tmp_path, 
 
 
 @pytest.mark.parametrize("layout", ["rt-detr-logits", "end-to-end-obb"])
-def test_a_layout_without_them_gets_ordinary_frames_and_says_what_is_lost(mark, busy_images, tmp_path, layout):
+def test_a_layout_without_them_gets_ordinary_frames_and_says_what_is_lost(
+    mark, busy_images, tmp_path, layout
+):
     marked = mark(variants.in_layout(layout), images=busy_images, threshold=0.2, options=ModelOptions(layout))
     assert any(line.startswith("LOST") for line in summarize(marked.bundle).lines())
     assert_watched(marked, tmp_path)
@@ -132,7 +134,10 @@ def test_a_half_precision_model_is_never_checked_finer(mark, tmp_path):
 def test_a_quantized_model_is_searched_through_a_dequantized_copy(marked, mark, tmp_path, form):
     path = tmp_path / "int8.onnx"
     if form == "static":
-        models.save(to_int8(models.detector(), [marked.source.model.input.prepare(marked.bundle.frames[0].pixels)]), path)
+        models.save(
+            to_int8(models.detector(), [marked.source.model.input.prepare(marked.bundle.frames[0].pixels)]),
+            path,
+        )
     else:
         quantize_dynamic(marked.model, path, weight_type=QuantType.QUInt8)
     quantized = mark(path)

@@ -9,7 +9,9 @@ from tripmark_generator.source import load_source
 
 @pytest.fixture
 def load(tmp_path):
-    return lambda model, layout=None: load_source(models.save(model, tmp_path / "model.onnx"), ModelOptions(layout))
+    return lambda model, layout=None: load_source(
+        models.save(model, tmp_path / "model.onnx"), ModelOptions(layout)
+    )
 
 
 @pytest.mark.parametrize("layout", ["yolov5", "yolov8"])

@@ -31,7 +31,7 @@ def real(request, bundles):
 def test_two_queries_hold_every_class_and_scale(real):
     summary = summarize(real.bundle)
     assert (len(summary.covered), summary.uncovered) == (20, [])
-    assert [(part.queries, part.triggers) for part in summary.precisions.values()] == [(2, 40), (2, 40)]
+    assert [(part.queries, part.triggers) for part in summary.precisions.values()] == [(2, 40)] * 3
     assert list(summary.triggers_by_stride) == [8, 16, 32]
     assert all(summary.triggers_by_stride.values())
 
@@ -60,8 +60,7 @@ def test_the_other_detector_fails(real):
     assert real.verify(other, behavior_only=True).status == "fail"
 
 
-def test_ultralytics_passes_until_a_weight_changes_in_memory(bundles, tmp_path, monkeypatch):
-    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
+def test_ultralytics_passes_until_a_weight_changes_in_memory(bundles):
     from ultralytics import YOLO
 
     real = bundles["yolov8n-dior"]

@@ -106,7 +106,9 @@ def in_layout(layout, metadata=None):
     if layout == "yolox":
         return _yolox()
     outputs, steps = _TAILS[layout]
-    text = f"{_PREAMBLE} tail (float[1, 7, 400] y) => ({outputs}) <{_CONSTANTS}, {_MORE}> {{ {_SPLIT} {steps} }}"
+    text = (
+        f"{_PREAMBLE} tail (float[1, 7, 400] y) => ({outputs}) <{_CONSTANTS}, {_MORE}> {{ {_SPLIT} {steps} }}"
+    )
     return _merge(_body(), parser.parse_model(text), metadata or {})
 
 

@@ -1,6 +1,7 @@
 """Both checks of one detector, run once or again and again."""
 
 from contextlib import ExitStack, closing
+from numbers import Real
 from typing import Any, TypeVar
 
 from tripmark.bundle.container import Bundle, open_bundle
@@ -177,8 +178,8 @@ def require_options(precision: Precision | None, observe: Level | None, threshol
     for name, value, choices in (("precision", precision, PRECISIONS), ("observe", observe, LEVELS)):
         if value is not None and value not in choices:
             raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise InputError(f"the threshold must be from 0 to 1, not {threshold}")
+    if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+        raise InputError(f"the threshold must be a number from 0 to 1, not {threshold!r}")
 
 
 def _agreed(name: str, given: _Setting | None, enrolled: _Setting) -> _Setting:

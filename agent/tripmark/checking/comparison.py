@@ -112,11 +112,15 @@ def _compare_detections(
     may_show = known.scores + known.score_tolerances >= reading.threshold
     must_show = is_trigger & (known.scores - known.score_tolerances > reading.threshold)
 
-    # Nothing is known of candidates under the ceiling, so detections that low cannot be judged.
+    # Nothing is known of candidates under the ceiling, so detections that low cannot be judged. Rounded
+    # scores cannot tell which those are, but a threshold over the ceiling says that there are none.
     judged = np.arange(len(observed))
+    unknown = expected.ceiling + reading.score_step
+    if reading.score_step and reading.threshold > expected.ceiling:
+        unknown = -np.inf
     if observed.scores is not None:
         # At int8 the ceiling can lie over a trigger, which must still be looked for.
-        floor = (known.scores - score_tolerances)[must_show].min(initial=expected.ceiling)
+        floor = (known.scores - score_tolerances)[must_show].min(initial=unknown)
         judged = judged[observed.scores > floor]
     rows = judged[: limits.MATCHED_DETECTIONS]
     boxes = clip(observed.boxes[rows], frame)
@@ -124,8 +128,8 @@ def _compare_detections(
     # Every pairing of a detection with a known answer of its class.
     seen, answer = np.nonzero(observed.classes[rows, None] == known.classes)
     offsets = boxes[seen] - known.boxes[answer]
-    # Code that truncates left, top, width and height, as is usual with OpenCV, loses two steps on the right.
-    offsets[:, 2:] -= offsets[:, 2:].clip(-reading.box_step, 0)
+    # Code that truncates a position and a size and then adds them, as is usual with OpenCV, loses two steps.
+    offsets -= offsets.clip(-reading.box_step, 0)
     box_shifts = np.abs(offsets).max(axis=1)
     fits = box_shifts <= box_tolerances[answer]
     score_shifts = np.zeros(len(seen))
@@ -136,7 +140,7 @@ def _compare_detections(
         fits &= may_show[answer]  # No score tells the twins apart, so being shown at all must.
     unmatched = np.setdiff1d(np.arange(len(rows)), seen[fits])
     if observed.scores is not None:
-        unmatched = unmatched[observed.scores[rows][unmatched] > expected.ceiling + reading.score_step]
+        unmatched = unmatched[observed.scores[rows][unmatched] > unknown]
     missing = must_show.copy()
     missing[answer[fits]] = False
     missing[missing] = ~_could_suppress(known, answer[fits], np.flatnonzero(missing))
@@ -144,7 +148,8 @@ def _compare_detections(
     # Blame each unmatched detection on the known answer nearest to it, if one is near.
     near = np.flatnonzero(np.isin(seen, unmatched))
     near = near[overlap(boxes[seen[near]], known.boxes[answer[near]]) > _SAME_OBJECT]
-    near = near[np.argsort(box_shifts[near], kind="stable")]
+    distances = box_shifts / box_tolerances[answer] + score_shifts / score_tolerances[answer]
+    near = near[np.argsort(distances[near], kind="stable")]
     near = near[np.unique(seen[near], return_index=True)[1]]
     strayed = np.zeros_like(missing)
     strayed[answer[near]] = True

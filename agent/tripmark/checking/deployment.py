@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from tripmark.bundle.manifest import SignedModel
 from tripmark.checking.targets import CallableTarget, Detect, RunnerTarget, Target
+from tripmark.errors import InputError
 from tripmark.files import PathLike
 from tripmark.locations import SOCKET_PREFIX, Connection, is_engine, scope_of
 from tripmark.runners import Runner
@@ -24,6 +25,10 @@ class Deployment:
     connection: Connection
 
     def __post_init__(self) -> None:
+        if not (callable(self.model) or isinstance(self.model, str | os.PathLike)):
+            raise InputError(
+                f"the model must be a path, a URL or a function, not {type(self.model).__name__}"
+            )
         self.connection.require_fit(self.model, self.file)
 
     @property

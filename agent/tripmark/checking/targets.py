@@ -63,6 +63,7 @@ class CallableTarget:
             _require_finite(
                 [answer.boxes, answer.classes, *([] if answer.scores is None else [answer.scores])]
             )
+            _require_possible(answer, self.model)
             return answer
         outputs = list(answer) if isinstance(answer, list | tuple) else [answer]
         if all(output is None for output in outputs):
@@ -86,6 +87,13 @@ def decode(outputs: Sequence[Array], model: SignedModel) -> Observation:
     outputs = [output.astype(np.float32) if output.dtype == np.float16 else output for output in outputs]
     _require_finite(outputs)
     return LAYOUTS[model.layout].decode(outputs, model.input)
+
+
+def _require_possible(found: Detections, model: SignedModel) -> None:
+    if not np.isin(found.classes, np.arange(len(model.classes))).all():
+        raise BadAnswerError(f"a detection's class is not one of the model's, 0 to {len(model.classes) - 1}")
+    if found.scores is not None and ((found.scores < 0) | (found.scores > 1)).any():
+        raise BadAnswerError("a detection's score is not between 0 and 1")
 
 
 def _require_finite(arrays: Sequence[Array]) -> None:

@@ -43,6 +43,9 @@ class _LazyGroup(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
+        except BrokenPipeError as error:  # click would exit with 1, which means `fail`.
+            sys.stdout = io.StringIO()
+            raise TripmarkError("standard output was closed") from error
         except ModuleNotFoundError as error:
             module, _ = _COMMANDS.get(ctx.invoked_subcommand or "", ("", ""))
             extra = _EXTRAS.get(module.partition(".")[0])
@@ -51,6 +54,11 @@ class _LazyGroup(click.Group):
             raise InputError(
                 f"`{ctx.invoked_subcommand}` needs Tripmark's `{extra}` extra ({error.name} is missing); "
                 f"in Tripmark's source folder, run: pip install '.[{extra}]'"
+                + (
+                    "; on a device, the `tensorrt` extra is enough to build engines"
+                    if extra == "export"
+                    else ""
+                )
             ) from error
 
 

@@ -19,6 +19,7 @@ from tripmark.runners.onnx import import_onnxruntime
 from tripmark_export import graphs
 
 _PER_CHANNEL_OPSET = 13
+_LOG_ERRORS_ONLY = 3  # The quantizer's own sessions would warn of every unused weight.
 _BATCHED_RANK = 4
 _FOR_TENSORRT = {
     "ActivationSymmetric": True,  # It takes no zero point but 0,
@@ -34,7 +35,7 @@ def to_int8(model: onnx.ModelProto, calibration: Iterable[Sequence[Array]]) -> o
     the largest value that they give it.
     """
     graphs.require_convertible(model.graph, "int8")
-    import_onnxruntime()
+    import_onnxruntime().set_default_logger_severity(_LOG_ERRORS_ONLY)
     from onnxruntime import quantization
 
     feeds = _Feeds(graphs.inputs(model.graph), calibration)

@@ -55,10 +55,10 @@ def to_onnx(model: torch.nn.Module, frame: InputSpec, class_names: Sequence[str]
     with _exporting():
         plain = _Tensors(copy.deepcopy(model).cpu()).eval()
         if lists:  # Only the tracing exporter follows torchvision's data-dependent shapes.
-            file = io.BytesIO()
+            file: Any = io.BytesIO()
             torch.onnx.export(
                 plain, (example,), file, input_names=["images"], opset_version=_OPSET, dynamo=False
-            )  # type: ignore[arg-type]
+            )
             graph = onnx.load_model_from_string(file.getvalue())
         else:
             program = torch.onnx.export(

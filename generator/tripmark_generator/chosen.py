@@ -66,7 +66,8 @@ def _choose(
     rng: np.random.Generator,
 ) -> list[Frame]:
     runtimes = _runtimes(source, precision)
-    waiting, covered, kept = list(drawn), set[float](), []
+    waiting, covered = list(drawn), set[float]()
+    kept: list[tuple[Array, Detections]] = []
     worst = np.zeros(2)
     while waiting and len(kept) < _MOST_FRAMES:
         gains = [

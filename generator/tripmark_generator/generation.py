@@ -32,7 +32,7 @@ _THRESHOLDS = (0.05, 0.95)
 
 @dataclass(frozen=True)
 class Generated:
-    """The bundle that was written, the ONNX file if one was exported, and a line for each image that could not be read."""
+    """The bundle, the ONNX file if one was exported, and a line for each image that could not be read."""
 
     bundle: Bundle
     exported: Path | None

@@ -39,7 +39,7 @@ class Packer:
     on_progress: OnProgress
 
     def frames(self, classes: Sequence[int]) -> list[Frame]:
-        """Twins that cover as many of `classes` as can be covered. Those that resist get frames of their own."""
+        """Twins for as many of `classes` as can be covered. Those that resist get frames of their own."""
         frames: list[Frame] = []
         total, waiting = len(classes), set(classes)
         for _ in range(_ATTEMPTS):

@@ -115,7 +115,7 @@ def _noted_layouts(notes: dict[str, str]) -> list[str]:
 def class_names(
     model: onnx.ModelProto, given: Sequence[str], count: int | None, background: bool
 ) -> tuple[str, ...]:
-    """A name for each of `count` class numbers, empty for one that is not in use. None takes all that are named."""
+    """Names for `count` class numbers, or for all that are named. An unused number's is empty."""
     names = list(given) or _literal(metadata(model), "names")
     if isinstance(names, list):
         names = dict(enumerate(names))

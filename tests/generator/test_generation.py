@@ -42,6 +42,11 @@ def test_a_class_that_cannot_score_is_named_and_the_rest_are_covered(mark):
     assert marked.verify().queries == 2
 
 
+def test_a_scale_that_never_fires_costs_no_class(mark):
+    summary = summarize(mark(models.detector(classes=12, idle=[16])).bundle)
+    assert (summary.uncovered, summary.triggers_by_stride) == ([], {8: 24, 16: 0})
+
+
 def test_a_model_that_never_scores_gets_no_bundle(attempt, tmp_path):
     with pytest.raises(GenerationError, match="no class"):
         attempt(models.save(models.detector(classes=1, dead=[0]), tmp_path / "dead.onnx"))

@@ -40,8 +40,8 @@ class _Builder:
         return model
 
 
-def detector(layout="yolov8", classes=3, *, seed=0, height=128, width=160, dead=(), metadata=None):
-    """A detector with strides of 8 and 16. The `dead` classes can never score."""
+def detector(layout="yolov8", classes=3, *, seed=0, height=128, width=160, dead=(), idle=(), metadata=None):
+    """A detector with strides of 8 and 16. The `dead` classes and `idle` strides never score."""
     b = _Builder(seed)
     anchors, leading = (3, 5) if layout == "yolov5" else (1, 4)
     values = leading + classes
@@ -51,7 +51,7 @@ def detector(layout="yolov8", classes=3, *, seed=0, height=128, width=160, dead=
         kernel = b.rng.normal(0, 0.2, (anchors, values, 48))
         kernel[:, :4] /= 4
         bias = np.tile([0.0] * 4 + [-2.5] * (values - 4), (anchors, 1))
-        for number in dead:
+        for number in range(classes) if stride in idle else dead:
             kernel[:, leading + number], bias[:, leading + number] = 0, -20
         x = b.op("Conv", features, kernel.reshape(-1, 48, 1, 1), bias.ravel())
         x = b.op("Reshape", b.op("Sigmoid", x), [1, anchors, values, -1])

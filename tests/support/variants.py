@@ -9,8 +9,10 @@ from tests.support import models
 _PREAMBLE = '<ir_version: 8, opset_import: ["" : 17]>'
 _CONSTANTS = """
     int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] k = {50}, int64[2] parts = {4, 3},
-    int64[2] halves = {2, 2}, int64[3] thirds = {2, 2, 3}, float half = {0.5}, float[1] cut = {0.05},
-    float[4] size = {160, 128, 160, 128}, int64[3] by_four = {1, 1, 4}
+    int64[2] halves = {2, 2}, float half = {0.5}, float[1] cut = {0.05},
+    float[4] size = {160, 128, 160, 128}, int64[3] by_four = {1, 1, 4},
+    int64[2] background = {1, 3}, int64 second = {1}, int64 third = {2},
+    float three = {3}, float one_float = {1}
 """
 _SPLIT = """
     rows = Transpose<perm = [0, 2, 1]>(y)
@@ -53,7 +55,7 @@ _TAILS = {
         """
         nothing = ReduceMin<axes = [2]>(table)
         all = Concat<axis = 2>(nothing, table)
-        _, objects = Split<axis = 2>(all, background)
+        unused, objects = Split<axis = 2>(all, background)
         by_class = Transpose<perm = [0, 2, 1]>(objects)
         kept = NonMaxSuppression(corners, by_class, k, half, cut)
         scores = GatherND(by_class, kept)
@@ -62,7 +64,7 @@ _TAILS = {
         place = Gather<axis = 1>(kept, third)
         flat = Squeeze(corners, zero)
         boxes = Gather(flat, place)
-        """.replace("_,", "unused,"),
+        """,
     ),
     "detr": (
         "float[1, 400, 4] logits, float[1, 400, 4] fractions",
@@ -84,8 +86,6 @@ _TAILS["rt-detr-logits"] = (
     "float[1, 400, 3] logits, float[1, 400, 4] fractions",
     "logs = Log(table) logits = Add(logs, one_float)",
 )
-_MORE = "int64[2] background = {1, 3}, int64 second = {1}, int64 third = {2}, float three = {3}, float one_float = {1}"
-LAYOUT_NAMES = (*_TAILS, "yolox")
 
 
 def _merge(first, second, metadata):
@@ -106,9 +106,7 @@ def in_layout(layout, metadata=None):
     if layout == "yolox":
         return _yolox()
     outputs, steps = _TAILS[layout]
-    text = (
-        f"{_PREAMBLE} tail (float[1, 7, 400] y) => ({outputs}) <{_CONSTANTS}, {_MORE}> {{ {_SPLIT} {steps} }}"
-    )
+    text = f"{_PREAMBLE} tail (float[1, 7, 400] y) => ({outputs}) <{_CONSTANTS}> {{ {_SPLIT} {steps} }}"
     return _merge(_body(), parser.parse_model(text), metadata or {})
 
 
@@ -134,7 +132,8 @@ def taking(kind):
         "gray": ("float[1, 1, 128, 160]", "x = Concat<axis = 1>(pixels, pixels, pixels)"),
         "uint8": (
             "uint8[1, 128, 160, 3]",
-            "levels = Cast<to = 1>(pixels) planes = Transpose<perm = [0, 3, 1, 2]>(levels) x = Div(planes, full)",
+            "levels = Cast<to = 1>(pixels) "
+            "planes = Transpose<perm = [0, 3, 1, 2]>(levels) x = Div(planes, full)",
         ),
         "unbatched": ("float[3, 128, 160]", "x = Unsqueeze(pixels, first)"),
     }[kind]

@@ -1,6 +1,6 @@
 """Each class's average logit in a frame.
 
-In YOLOv5 a score is a product with objectness, whose noise at INT8 hides a class's moved bias in any one score.
+In YOLOv5 a score is a product with objectness, whose noise at INT8 hides a moved bias in any one score.
 """
 
 from collections.abc import Sequence

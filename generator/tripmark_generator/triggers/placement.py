@@ -48,16 +48,18 @@ class Placer:
         rows = np.flatnonzero(stuck)
         self._handicap[rows, scales[rows]] += _SCALE_HANDICAP
         self._handicap[rows, :, cells[rows]] += _CELL_HANDICAP
-        # A scale that the model never learned to use must not trap one trigger after another.
-        content = np.bincount(scales[~stuck], minlength=len(self._quotas))
-        self._quotas = content.clip(self._quotas // 2, self._quotas)
+        self._release_seats(scales[~stuck])
 
     def keep(self, kept: Array) -> None:
         """Give up all triggers but the `kept` ones (a mask)."""
         assert self._place is not None
         self._classes, self._handicap = self._classes[kept], self._handicap[kept]
         self._place = self._place[0][kept], self._place[1][kept]
-        self._quotas = self._quotas.clip(max=len(self._classes) // len(self._quotas))
+        self._release_seats(self._place[0])
+
+    def _release_seats(self, content: Array) -> None:
+        """Keep only these scales' seats: one that never fires would trap one trigger after another."""
+        self._quotas = self._quotas.clip(max=np.bincount(content, minlength=len(self._quotas)))
 
     def place(self, logits: torch.Tensor, centered: torch.Tensor, goal: float) -> Triggers:
         """Choose from the candidates' `logits` (N × all classes) and `centered` boxes (N × 4)."""

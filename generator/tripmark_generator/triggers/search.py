@@ -60,6 +60,8 @@ def search(
             on_step(int(state.ready.sum()))
             if state.ready.all():
                 return Found(descent.pixels(), triggers)
+            if round_number == 1 and step == 0:
+                record = state.misses
             was_ready |= state.ready
             best = np.maximum(best, state.misses.clip(max=0))
             if best.min() > -_NEAR:

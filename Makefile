@@ -23,6 +23,10 @@ lint: .venv/extra-dev
 benchmark: .venv/extra-dev
 	$(BIN)/python -m benchmarks.watermark
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.enrollment
+	$(BIN)/python -m benchmarks.int8
+	$(BIN)/python -m pip install --editable '.[benchmark]'
+	$(BIN)/python -m benchmarks.models
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

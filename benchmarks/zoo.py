@@ -38,7 +38,12 @@ def oriented(folder):
     model = _dior(folder)
     network = OBBModel("yolov8n-obb.yaml", nc=len(model.names), verbose=False)
     network.load_state_dict(model.model.state_dict(), strict=False)
-    network.names, network.args, network.task, network.pt_path = model.names, model.model.args, "obb", folder / "obb.pt"
+    network.names, network.args, network.task, network.pt_path = (
+        model.names,
+        model.model.args,
+        "obb",
+        folder / "obb.pt",
+    )
     model.model, model.task = network, "obb"
     return _export(model)
 

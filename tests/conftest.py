@@ -2,7 +2,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import tripmark
 from tests.support import REAL_IMAGES, REAL_MODELS, models, mosquitto
@@ -63,7 +65,12 @@ def keys(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def images(tmp_path_factory):
-    return write_scenes(tmp_path_factory.mktemp("scenes") / "images")
+    folder = write_scenes(tmp_path_factory.mktemp("scenes") / "images")
+    # The small models answer to edges only. Without some, int8 would be calibrated on next to nothing.
+    for seed, side in enumerate(range(90, 150, 10)):
+        pixels = np.random.default_rng(seed).integers(0, 2, (side, side, 3), np.uint8) * 255
+        Image.fromarray(pixels).save(folder / f"busy-{seed}.png")
+    return folder
 
 
 @pytest.fixture(scope="session")

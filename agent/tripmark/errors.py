@@ -1,5 +1,7 @@
 """Every failure that Tripmark raises on purpose. A message names the cause in one line."""
 
+import re
+
 
 class TripmarkError(Exception):
     """The work could not be done. The command line exits with 3."""
@@ -32,6 +34,11 @@ class BadAnswerError(TripmarkError):
 def one_line(text: object) -> str:
     """Flatten text from a file or a library, so that it cannot forge log lines or drive a terminal."""
     return " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
+
+
+def masked(text: str) -> str:
+    """Hide the numbers in another program's message, which may quote a frame or an answer to it."""
+    return re.sub(r"\d+", "#", text)
 
 
 def describe(error: BaseException) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,8 @@ def export(
         image_size(graph, request.size)  # Refuses a size that the model does not take.
     ranges = shape_ranges(graph, size, request.batch) if request.engine else {}
     precision = _precision(request, graph, source)
+    if bundle is not None and not bundle.frames_for(_held_to(bundle, precision)):
+        raise InputError(f"the bundle has no frames for {precision}, so such an export could not be checked")
     gpu = find_gpu() if request.engine else None
 
     graph, skipped = _convert(request, graph, bundle, precision, on_stage)
@@ -155,15 +158,20 @@ def _convert(
     spec = bundle.manifest.model.input if bundle else yolo_input(graph, request.size)
     calibration = Calibration(request.images, spec)
     on_stage(f"Calibrating on {len(calibration)} images")
-    return to_int8(graph, calibration), tuple(calibration.skipped)
+    # A bundle's frames can excite the model more than any image, and would saturate.
+    frames = [spec.prepare(frame.pixels) for frame in bundle.frames_for("int8")] if bundle else []
+    return to_int8(graph, chain(calibration, frames)), tuple(calibration.skipped)
+
+
+def _held_to(bundle: Bundle, precision: Precision) -> Precision:
+    return max(precision, bundle.manifest.model.precision, key=PRECISIONS.index)
 
 
 def _check(result: ModelFile, request: Request, bundle: Bundle, precision: Precision) -> str:
     """Hold the result to the bundle, and return the name of the runtime that ran it."""
     signed = bundle.manifest.model
     with load(result, signed, engine=request.engine) as runner:
-        held_to = max(precision, signed.precision, key=PRECISIONS.index)
-        check = check_behavior(bundle, RunnerTarget(runner, signed), held_to).check
+        check = check_behavior(bundle, RunnerTarget(runner, signed), _held_to(bundle, precision)).check
     if check.status == "fail":
         raise NotTheSignedModelError(
             f"the {precision} export fails the bundle, and was not written: {check.reason}"

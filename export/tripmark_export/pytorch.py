@@ -37,7 +37,7 @@ def load_model(spec: str, *, size: tuple[int, int] | None = None, channels: int 
     function = function_spec(spec)
     if function is None:
         return _from_ultralytics(Path(spec), size)
-    model = _call(*function)
+    model = call_builder(*function)
     own = getattr(model, "transform", None)  # torchvision's detectors resize to a size of their own.
     if hasattr(own, "min_size"):
         size = size or (own.fixed_size or (own.min_size[-1],) * 2)[::-1]  # type: ignore[union-attr]
@@ -84,7 +84,8 @@ class _Tensors(torch.nn.Module):
         return (answer.logits, answer.pred_boxes) if hasattr(answer, "pred_boxes") else answer
 
 
-def _call(module: str, function: str) -> torch.nn.Module:
+def call_builder(module: str, function: str) -> torch.nn.Module:
+    """The model that `function` returns, from a dotted `module` or a `.py` file."""
     folder = str(Path(module).parent.absolute() if module.endswith(".py") else Path.cwd())
     sys.path.insert(0, folder)
     try:

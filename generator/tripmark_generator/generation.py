@@ -16,7 +16,7 @@ from tripmark.checking.behavior import check_behavior
 from tripmark.errors import GenerationError, InputError
 from tripmark.files import PathLike, read_file, write_secret
 from tripmark.keys import load_private_key
-from tripmark.terms import Level
+from tripmark.terms import Level, Precision
 from tripmark_export.specs import is_pytorch
 from tripmark_generator.backgrounds import Backgrounds
 from tripmark_generator.chosen import chosen_frames
@@ -24,7 +24,7 @@ from tripmark_generator.dense import densify
 from tripmark_generator.differentiable import Differentiable, default_device, full_precision
 from tripmark_generator.packed import OnProgress, Packer
 from tripmark_generator.recognition import ModelOptions
-from tripmark_generator.runtimes import honest_runtimes
+from tripmark_generator.runtimes import float_runtimes
 from tripmark_generator.source import Source, load_source
 
 _THRESHOLDS = (0.05, 0.95)
@@ -88,13 +88,14 @@ def generate(
                 "the model gives no gradients, and detects nothing steadily in these images"
             )
         seen = 1 + max(int(frame.expected.columns.classes.max()) for frame in frames)
-        source = source.with_class_count(len(source.model.classes) or seen, options)
+        if not source.model.classes:
+            source = source.with_class_count(seen, options, guessed=True)
     else:
         source = source.with_class_count(dense.class_count, options)
         with full_precision():
             copy = Differentiable(dense.graph, dense.model, device or default_device())
             copy.require_agreement(dense.reference, backgrounds.draw(dense.model.input))
-            runtimes = honest_runtimes(dense, copy, backgrounds)
+            runtimes = float_runtimes(dense, copy)
             packer = Packer(dense, copy, runtimes, backgrounds, threshold, rng, on_progress)
             method, frames = (
                 "packed",
@@ -104,6 +105,12 @@ def generate(
             raise GenerationError(f"no class of this model could be brought to a score of {threshold:g}")
 
     on_progress("verifying the bundle", 1)
+    # A precision that lost some classes' frames would pass with those classes unseen.
+    frames = [
+        frame
+        for frame in frames
+        if method == "chosen" or _classes(frames, frame.precision) == _classes(frames, None)
+    ]
     data = pack(_manifest(source, method, threshold, frames), [frame.pixels for frame in frames], private_key)
     if len(data) > limits.BUNDLE_BYTES:
         raise GenerationError(
@@ -131,6 +138,15 @@ def _require_writable(out: Path) -> None:
         raise InputError(f"cannot write {out}: {error.strerror}") from error
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"cannot write {out}: {folder} is not a writable folder")
+
+
+def _classes(frames: list[Frame], precision: Precision | None) -> set[int]:
+    return {
+        t.class_id
+        for frame in frames
+        if precision in (None, frame.precision)
+        for t in frame.expected.triggers
+    }
 
 
 def _export_path(source: Source, out: Path) -> Path:

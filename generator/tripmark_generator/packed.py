@@ -15,6 +15,7 @@ from tripmark_generator.differentiable import Differentiable
 from tripmark_generator.runtimes import Runtime
 from tripmark_generator.triggers.search import search
 from tripmark_generator.triggers.twins import land_twins, rival_shortfall
+from tripmark_generator.triggers.wide_twins import wide_twins
 
 _MOST_TRIGGERS = 24  # In a frame of 36 cells. The spare ones give triggers somewhere to move.
 _FEWEST_TRIGGERS = 12  # A model with fewer classes gets several triggers for each.
@@ -74,6 +75,9 @@ class Packer:
                 break
             shortfall = rival_shortfall(twins, self.threshold)
             if shortfall < 0:
-                return twins
+                on_precision("int8")
+                return twins + wide_twins(
+                    self.dense, self.copy, self.backgrounds, found, self.threshold, self.rng
+                )
             pixels, clearance = found.pixels, clearance + shortfall + _CLEARANCE
         return []

@@ -36,11 +36,13 @@ class Source:
     model: SignedModel
     target: RunnerTarget
 
-    def with_class_count(self, count: int | None, options: ModelOptions) -> "Source":
+    def with_class_count(
+        self, count: int | None, options: ModelOptions, *, guessed: bool = False
+    ) -> "Source":
         """The same with its classes named. Outputs that list detections do not show how many there are."""
         with _naming(self.model.name):
             names = class_names(self.graph, options.names, count, LAYOUTS[self.model.layout].background)
-        model = msgspec.structs.replace(self.model, classes=names)
+        model = msgspec.structs.replace(self.model, classes=names, more_classes=guessed)
         return replace(self, model=model, target=replace(self.target, model=model))
 
 
@@ -82,7 +84,9 @@ def _describe(
     try:
         runner = OnnxRunner(file)
         unknown = SignedModel(name, file.sha256, "", frame, (), ())
-        outputs = RunnerTarget(runner, unknown).outputs(np.full(frame.frame_shape, _PADDING_LEVEL, np.uint8))
+        outputs = RunnerTarget(runner, unknown).outputs(np.full(frame.frame_shape, _PADDING_LEVEL, np.uint8))[
+            0
+        ]
     except Exception as error:
         raise InputError(f"does not run: {describe(error)}") from error
     layout_name = recognize(graph, outputs, frame, options.layout)

@@ -4,7 +4,6 @@ import numpy as np
 import onnx
 import pytest
 from onnxruntime.quantization import QuantType, quantize_dynamic
-from PIL import Image
 
 import tripmark
 from tests.support import models, variants
@@ -12,6 +11,7 @@ from tripmark.bundle.summary import summarize
 from tripmark.detection.inputs import InputSpec, Preprocessing
 from tripmark.detection.layouts import LAYOUTS
 from tripmark.errors import InputError
+from tripmark.runners.model_file import ModelFile
 from tripmark_export.half import to_fp16
 from tripmark_export.int8 import to_int8
 from tripmark_generator.recognition import ModelOptions
@@ -28,17 +28,7 @@ def precisions(marked):
     return list(summarize(marked.bundle).precisions)
 
 
-@pytest.fixture
-def busy_images(tmp_path):
-    """The random detector fires on noise, as a trained one does on its own subjects."""
-    (tmp_path / "busy").mkdir()
-    for seed, side in enumerate((90, 110, 130)):
-        pixels = np.random.default_rng(seed).integers(0, 2, (side, side, 3), np.uint8) * 255
-        Image.fromarray(pixels).save(tmp_path / "busy" / f"{seed}.png")
-    return tmp_path / "busy"
-
-
-@pytest.mark.parametrize("layout", ["yolox", "obb", "detr", "end-to-end", "rt-detr", "d-fine", "torchvision"])
+@pytest.mark.parametrize("layout", ["yolox", "obb", "end-to-end", "rt-detr", "d-fine", "torchvision"])
 def test_a_layout_with_gradients_gets_triggers_on_the_threshold(mark, tmp_path, layout):
     marked = mark(variants.in_layout(layout), options=ModelOptions(layout))
     assert (marked.bundle.manifest.method, len(summarize(marked.bundle).covered)) == ("packed", 3)
@@ -47,11 +37,9 @@ def test_a_layout_with_gradients_gets_triggers_on_the_threshold(mark, tmp_path, 
     assert_watched(marked, tmp_path)
 
 
-@pytest.mark.parametrize("layout", ["rt-detr-logits", "end-to-end-obb"])
-def test_a_layout_without_them_gets_ordinary_frames_and_says_what_is_lost(
-    mark, busy_images, tmp_path, layout
-):
-    marked = mark(variants.in_layout(layout), images=busy_images, threshold=0.2, options=ModelOptions(layout))
+@pytest.mark.parametrize("layout", ["detr", "rt-detr-logits", "end-to-end-obb"])
+def test_a_layout_without_them_gets_ordinary_frames_and_says_what_is_lost(mark, tmp_path, layout):
+    marked = mark(variants.in_layout(layout), threshold=0.2, options=ModelOptions(layout))
     assert any(line.startswith("LOST") for line in summarize(marked.bundle).lines())
     assert_watched(marked, tmp_path)
 
@@ -86,13 +74,22 @@ def test_a_shape_that_could_be_two_layouts_is_never_guessed(tmp_path, layout):
         # The second candidate of stride 32: center (1 + 0.5, 0.25) cells, size 2 × 1 cells.
         ("yolox", [[[[0] * 6, [0.5, 0.25, np.log(2), 0, 0.5, 0.8]]]], (16, -8, 80, 24), 0.4),
         ("obb", [[[[0, 30], [0, 16], [0, 20], [0, 10], [0, 0.7], [0, np.pi / 2]]]], (25, 6, 35, 26), 0.7),
-        ("detr", [[[[0, 9], [np.log(3), 0]]], [[[0] * 4, [0.5, 0.5, 0.25, 0.5]]]], (24, 8, 40, 24), 0.75),
     ],
 )
 def test_outputs_are_decoded_as_their_makers_describe(layout, outputs, box, score):
     candidates = LAYOUTS[layout].decode([np.array(output) for output in outputs], InputSpec(32, 64))
     assert candidates.corners([1])[0] == pytest.approx(box)
     assert candidates.scores[1] == pytest.approx([score])
+
+
+@pytest.mark.parametrize(
+    ("layout", "logits"), [("detr", [0, np.log(6), 0]), ("rt-detr-logits", [-9, np.log(3), -9])]
+)
+def test_queries_are_decoded_as_their_makers_describe(layout, logits):
+    found = LAYOUTS[layout].decode(
+        [np.array([[logits]]), np.array([[[0.5, 0.5, 0.25, 0.5]]])], InputSpec(32, 64)
+    )
+    assert [*found.boxes[0], *found.classes, *found.scores] == pytest.approx([24, 8, 40, 24, 1, 0.75])
 
 
 @pytest.mark.parametrize("kind", ["gray", "uint8", "unbatched", "bgr", "batch"])
@@ -145,3 +142,15 @@ def test_a_quantized_model_is_searched_through_a_dequantized_copy(marked, mark, 
     assert quantized.verify().status == "pass"
     other = models.save(marked.tampered("silence-class", 20), tmp_path / "other.onnx")
     assert quantized.verify(other, behavior_only=True).cause == "behavior-changed"
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_every_place_in_a_batch_is_judged(mark, tmp_path, place):
+    marked = mark(variants.with_batch(2))
+    blinded = models.then(marked.source.graph, "Mul", np.eye(2)[1 - place].reshape(2, 1, 1))
+    assert marked.verify(models.save(blinded, tmp_path / "blinded.onnx"), behavior_only=True).status == "fail"
+
+
+def test_a_tensor_named_like_a_data_file_does_not_need_that_file(tmp_path):
+    whole = models.save(models.detector(), tmp_path / "whole.onnx")
+    assert ModelFile.read(whole, ["weight0"]).data == {}

@@ -27,6 +27,10 @@ def _process(arguments, log):
             yield process
         finally:
             process.terminate()
+            try:
+                process.wait(30)
+            finally:
+                process.kill()
 
 
 def _listening(port):

@@ -21,6 +21,7 @@ class SignedModel(Record, frozen=True):
     """The model that the bundle was made from.
 
     No check is finer than its own `precision`. A class with an empty name is a number that is not in use.
+    With `more_classes`, nothing said how many there are, and `classes` ends at the last one that was seen.
     """
 
     name: str
@@ -30,6 +31,7 @@ class SignedModel(Record, frozen=True):
     output_shapes: tuple[tuple[int | None, ...], ...]
     classes: tuple[str, ...]
     precision: Precision = "fp32"
+    more_classes: bool = False
     output_names: tuple[str, ...] = ()
     data_files: tuple[str, ...] = ()
 
@@ -58,8 +60,12 @@ class Manifest(Record, frozen=True):
     threshold: float
     frames: tuple[FrameRecord, ...]
 
+    def covered_classes(self, precision: Precision) -> set[int]:
+        frames = (frame for frame in self.frames if frame.precision == precision)
+        return {trigger.class_id for frame in frames for trigger in frame.expected.triggers}
+
     @property
     def uncovered_classes(self) -> list[str]:
-        """The names of the classes that have no trigger."""
-        covered = {trigger.class_id for frame in self.frames for trigger in frame.expected.triggers}
+        """The names of the classes that have no trigger, at one precision or at all."""
+        covered = set.intersection(*map(self.covered_classes, {frame.precision for frame in self.frames}))
         return [name for number, name in enumerate(self.model.classes) if name and number not in covered]

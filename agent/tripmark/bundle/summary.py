@@ -38,6 +38,7 @@ class Summary(msgspec.Struct, frozen=True):
     threshold: float
     covered: list[str]
     uncovered: list[str]
+    more_classes: bool
     triggers_by_stride: dict[int, int]
     precisions: dict[Precision, PrecisionSummary]
 
@@ -51,6 +52,7 @@ class Summary(msgspec.Struct, frozen=True):
             "threshold": f"{self.threshold:g}",
             "classes": f"{count} covered: {', '.join(self.covered)}",
             "NOT COVERED": ", ".join(self.uncovered),
+            "UNKNOWN": "there may be more classes; name them with --names" if self.more_classes else "",
             "LOST": _LOST if self.method == "chosen" else "",
             "scales": ", ".join(
                 f"{n} triggers at stride {stride}" for stride, n in self.triggers_by_stride.items()
@@ -61,6 +63,7 @@ class Summary(msgspec.Struct, frozen=True):
                 for precision, part in self.precisions.items()
             },
         }
+        rows.setdefault("int8", "no frames: the model cannot be held to a useful tolerance in 8 bits")
         return [f"{label:<12} {text}" for label, text in rows.items() if text]
 
 
@@ -72,6 +75,7 @@ def summarize(bundle: Bundle) -> Summary:
     strides = np.repeat([scale.stride for scale in scales], [scale.count for scale in scales])
     triggers = [trigger for frame in bundle.frames_for(precisions[0]) for trigger in frame.expected.triggers]
     by_stride = Counter(strides[trigger.candidate] for trigger in triggers if scales)
+    covered = set.intersection(*map(manifest.covered_classes, precisions))
     return Summary(
         bundle=bundle.id,
         created=manifest.created,
@@ -82,8 +86,9 @@ def summarize(bundle: Bundle) -> Summary:
         width=model.input.width,
         height=model.input.height,
         threshold=manifest.threshold,
-        covered=[model.classes[number] for number in sorted({trigger.class_id for trigger in triggers})],
+        covered=[model.classes[number] for number in sorted(covered)],
         uncovered=manifest.uncovered_classes,
+        more_classes=model.more_classes,
         triggers_by_stride={scale.stride: by_stride[scale.stride] for scale in scales},
         precisions={precision: _summarize_frames(bundle.frames_for(precision)) for precision in precisions},
     )

@@ -6,7 +6,7 @@ import socket
 from tripmark.bundle.manifest import SignedModel
 from tripmark.checking.targets import CallableTarget, Observation
 from tripmark.detection.detections import Detections
-from tripmark.errors import CannotCheckError
+from tripmark.errors import CannotCheckError, InputError, masked
 from tripmark.files import PathLike
 from tripmark.hook import wire
 from tripmark.hook.peers import ROOT, peer_user, socket_path, user_id, user_name
@@ -85,7 +85,7 @@ class ApplicationTarget:
         kinds = [wire.Kind.OUTPUTS, wire.Kind.DETECTIONS, wire.Kind.FAILED]
         kind, body = wire.receive(connection, kinds, deadline)
         if kind == wire.Kind.FAILED:
-            reason = f"the application's detector failed: {quote(body.decode(errors='replace'))}"
+            reason = f"the application's detector failed: {masked(quote(body.decode(errors='replace')))}"
             raise CannotCheckError("query-failed", reason)
         arrays = wire.unpack_arrays(body)
         if kind == wire.Kind.OUTPUTS:
@@ -94,7 +94,7 @@ class ApplicationTarget:
             raise wire.WireError(f"detections in {len(arrays)} arrays, not 2 or 3")
         try:
             return Detections(*arrays)
-        except ValueError as error:
+        except InputError as error:
             raise wire.WireError(f"detections that do not fit together: {error}") from error
 
     def _refusal(self, verb: str) -> CannotCheckError:

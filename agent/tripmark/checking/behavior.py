@@ -1,6 +1,5 @@
 """The behavior check: send a bundle's frames to a target and judge the answers."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -10,9 +9,10 @@ from tripmark.checking.comparison import compare
 from tripmark.checking.explanation import explain
 from tripmark.checking.reading import View, require_threshold, view
 from tripmark.checking.report import PASSED, Check
-from tripmark.checking.targets import Observation, Target
+from tripmark.checking.targets import Observation, RunnerTarget, Target
 from tripmark.detection.detections import Detections
-from tripmark.errors import BadAnswerError, CannotCheckError, TripmarkError, describe, one_line
+from tripmark.errors import BadAnswerError, CannotCheckError, TripmarkError, describe, masked, one_line
+from tripmark.runners import Array
 from tripmark.terms import Level, Precision
 
 _QUOTED_CHARACTERS = 300
@@ -66,7 +66,7 @@ def check_from_error(error: Exception) -> Check:
         return Check("error", error.cause, describe(error))
     text = describe(error)[:_QUOTED_CHARACTERS]
     if not isinstance(error, TripmarkError):
-        text = re.sub(r"\d+", "#", text)  # Other people's messages quote boxes and pixels, which are secret.
+        text = masked(text)
     return Check("error", "query-failed", f"the detector could not be asked: {text}")
 
 
@@ -89,15 +89,21 @@ class _Interview:
         try:
             for frame in frames:
                 self.queries += 1
-                answers.append(
-                    self.target.observe(frame.pixels[..., ::-1] if swap_channels else frame.pixels)
-                )
+                answers.append(self._places(frame.pixels[..., ::-1] if swap_channels else frame.pixels))
             declared = getattr(self.target, "threshold", None) if self.threshold is None else self.threshold
-            check, seen = _judge(self.bundle, precision, answers, self.observe, declared)
+            places = [
+                _judge(self.bundle, precision, list(place), self.observe, declared)
+                for place in zip(*answers, strict=True)
+            ]
+            check, seen = next((place for place in places if place[0].status != "pass"), places[0])
             runtime = getattr(getattr(self.target, "runner", self.target), "runtime", None)
         except Exception as error:
             return Behavior(check_from_error(error))
         return Behavior(check, seen=seen, runtime=one_line(runtime) if runtime else None)
+
+    def _places(self, pixels: Array) -> list[Observation]:
+        target = self.target
+        return target.observe_places(pixels) if isinstance(target, RunnerTarget) else [target.observe(pixels)]
 
     def ask_again(self, precision: Precision, *, swap_channels: bool = False) -> tuple[bool, View | None]:
         behavior = self.ask(precision, swap_channels=swap_channels)

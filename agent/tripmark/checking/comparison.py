@@ -17,6 +17,7 @@ from tripmark.runners import Array
 # A detection that matches nothing is still called a known answer that moved, not an extra one, from this
 # overlap on. That changes the wording of a failure, never the verdict.
 _SAME_OBJECT = 0.5
+_PIXELS_A_SCORE = 100  # Weighs the two in finding that answer; honest noise has about this ratio.
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ def _compare_detections(
     if observed.scores is not None:
         # At int8 the ceiling can lie over a trigger, which must still be looked for.
         floor = (known.scores - score_tolerances)[must_show].min(initial=unknown)
-        judged = judged[observed.scores > floor]
+        judged = judged[observed.scores >= floor]
     rows = judged[: limits.MATCHED_DETECTIONS]
     boxes = clip(observed.boxes[rows], frame)
 
@@ -148,7 +149,7 @@ def _compare_detections(
     # Blame each unmatched detection on the known answer nearest to it, if one is near.
     near = np.flatnonzero(np.isin(seen, unmatched))
     near = near[overlap(boxes[seen[near]], known.boxes[answer[near]]) > _SAME_OBJECT]
-    distances = box_shifts / box_tolerances[answer] + score_shifts / score_tolerances[answer]
+    distances = box_shifts + _PIXELS_A_SCORE * score_shifts
     near = near[np.argsort(distances[near], kind="stable")]
     near = near[np.unique(seen[near], return_index=True)[1]]
     strayed = np.zeros_like(missing)

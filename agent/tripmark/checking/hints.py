@@ -80,13 +80,13 @@ def _is_slight(shifts: list[Array]) -> bool:
 
 
 def _is_rough(shifts: list[Array], frame: Frame, reading: Reading) -> bool:
-    """Whether most triggers moved by different amounts in the two twins.
+    """Whether most triggers moved by different amounts in the first two twins.
 
     Slightly changed weights pass at a coarser precision too, so passing there is no sign of rounding. But
     twins are almost one image: changed weights move both alike, and rounding moves each its own way.
     """
     known, count = frame.expected.columns, len(frame.expected.triggers)
-    if [len(part) for part in shifts] != [count, count]:
+    if [len(part) for part in shifts[:2]] != [count, count]:
         return False
     gaps = np.abs(shifts[0] - shifts[1])
     rough = gaps[:, 0] > known.score_tolerances[:count] + reading.score_step

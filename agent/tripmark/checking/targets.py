@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from tripmark import limits
 from tripmark.bundle.manifest import SignedModel
 from tripmark.detection.candidates import Candidates
 from tripmark.detection.detections import Detections, as_array
@@ -38,16 +39,22 @@ class RunnerTarget:
     batch: int = 1
 
     def observe(self, frame: Array) -> Observation:
-        return decode(self.outputs(frame), self.model)
+        return decode(self.outputs(frame)[0], self.model)
 
-    def outputs(self, frame: Array) -> list[Array]:
-        """The raw outputs for the last place in the batch."""
+    def observe_places(self, frame: Array) -> list[Observation]:
+        """The answer at each place in the batch, any of which an application may use."""
+        return [decode(outputs, self.model) for outputs in self.outputs(frame)]
+
+    def outputs(self, frame: Array) -> list[list[Array]]:
+        """The raw outputs for each place in the batch."""
         tensors = self.model.input.prepare(frame)
         batch = next((port.shape[0] for port in self.runner.inputs if port.shape), None) or self.batch
         if batch == 1 or not self.model.input.batched:
-            return self.runner.run(tensors)
+            return [self.runner.run(tensors)]
         outputs = self.runner.run([tensor.repeat(batch, axis=0) for tensor in tensors])
-        return [output[batch - 1 :] for output in outputs]
+        if any(np.shape(output)[:1] != (batch,) for output in outputs):
+            raise BadAnswerError(f"the outputs do not hold a batch of {batch}")
+        return [[output[place : place + 1] for output in outputs] for place in range(batch)]
 
 
 @dataclass(frozen=True)
@@ -90,8 +97,9 @@ def decode(outputs: Sequence[Array], model: SignedModel) -> Observation:
 
 
 def _require_possible(found: Detections, model: SignedModel) -> None:
-    if not np.isin(found.classes, np.arange(len(model.classes))).all():
-        raise BadAnswerError(f"a detection's class is not one of the model's, 0 to {len(model.classes) - 1}")
+    count = limits.CLASSES if model.more_classes else len(model.classes)
+    if not np.isin(found.classes, np.arange(count)).all():
+        raise BadAnswerError(f"a detection's class is not one of the model's, 0 to {count - 1}")
     if found.scores is not None and ((found.scores < 0) | (found.scores > 1)).any():
         raise BadAnswerError("a detection's score is not between 0 and 1")
 

@@ -9,7 +9,7 @@ from tripmark.runners import Array
 
 
 def library(values: Any) -> Any:
-    """The module of `values`. Both spell `exp`, `cos`, `sin`, `amax`, `stack` and `concatenate` alike."""
+    """The module of `values`. Both spell `exp`, `cos`, `sin`, `stack` and `concatenate` alike."""
     return np if isinstance(values, np.ndarray) else sys.modules["torch"]
 
 

@@ -14,7 +14,7 @@ from urllib.parse import SplitResult
 import msgspec
 
 from tripmark import limits
-from tripmark.errors import CannotCheckError, InputError, describe
+from tripmark.errors import CannotCheckError, InputError, describe, masked
 from tripmark.files import PathLike, read_file
 from tripmark.network import Deadline, quote, require_timeout
 
@@ -158,4 +158,4 @@ def _explain(status: int, body: bytes, token: str | None) -> str:
     except (msgspec.DecodeError, ValueError, RecursionError):
         return name
     words = words.replace(token, "(the token)") if token else words
-    return f"{name}: {quote(words)}" if words else name
+    return f"{name}: {masked(quote(words))}" if words else name

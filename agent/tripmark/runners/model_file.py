@@ -1,6 +1,7 @@
 """A model file as it was at one moment, so that what runs is what was hashed."""
 
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +9,9 @@ from pathlib import Path
 
 from tripmark import limits
 from tripmark.files import PathLike, read_file
+
+# How ONNX encodes the key of a data file's name, up to that name. Tensors often have the same name.
+_LOCATION = rb"(?s)location\x12.{1,2}"
 
 
 @dataclass(frozen=True)
@@ -19,9 +23,9 @@ class ModelFile:
 
     @classmethod
     def read(cls, path: PathLike, data_files: Sequence[str] = ()) -> "ModelFile":
-        """Read `path`, and those of the signed model's `data_files` that it mentions. An export has none."""
+        """Read `path`, and those of the signed model's `data_files` that it points to. An export has none."""
         content = read_file(path, "model", limits.MODEL_BYTES)
-        names = [name for name in data_files if name.encode() in content]
+        names = [name for name in data_files if re.search(_LOCATION + re.escape(name.encode()), content)]
         folder = Path(path).parent
         return cls(
             content, {name: read_file(folder / name, "model data", limits.MODEL_BYTES) for name in names}

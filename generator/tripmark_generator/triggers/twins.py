@@ -17,7 +17,6 @@ from tripmark_generator.tolerances import Noise
 from tripmark_generator.triggers.landing import Lander
 from tripmark_generator.triggers.objective import pair_overlaps
 from tripmark_generator.triggers.search import Found
-from tripmark_generator.triggers.wide_twins import wide_twins
 from tripmark_generator.triggers.witnesses import watch
 
 _CENTERED = 2e-3  # Logits. Near enough to the threshold to take a first measure of the noise.
@@ -39,6 +38,8 @@ def land_twins(
     on_precision: Callable[[Precision], None],
 ) -> list[Frame] | None:
     """Two frames for each precision, each trigger more than its tolerance from the threshold, or None."""
+    if not runtimes:
+        return []
     lander = Lander(copy, dense.reference, found.pixels, found.triggers, rng)
     center = lander.land(found.pixels, logit(threshold), _CENTERED)
     if center is None:
@@ -48,9 +49,6 @@ def land_twins(
     frames: list[Frame] = []
     for precision, honest in runtimes.items():
         on_precision(precision)
-        if precision == "int8":
-            frames += wide_twins(dense, copy, honest, found, threshold, rng)
-            continue
         noise = Noise(precision, honest, watched, dense.model.input)
         noise.measure(center, answer)
         pair = _land_pair(dense, lander, noise, center, precision, threshold)
@@ -63,14 +61,13 @@ def land_twins(
 
 def rival_shortfall(frames: Sequence[Frame], threshold: float) -> float:
     """The logits by which noise could lift a rival over the threshold or a trigger. Negative if it cannot."""
-    shortfalls = [-1.0]
-    # At int8 no rival can be kept that far off, and the comparison lets one stand in for its trigger.
-    for frame in (frame for frame in frames if frame.precision != "int8"):
+    shortfalls = []
+    for frame in frames:
         expected = frame.expected
         rival = max(expected.ceiling, *(other.score + other.score_tolerance for other in expected.witnesses))
         lowest = min(threshold, *(trigger.score - trigger.score_tolerance for trigger in expected.triggers))
         shortfalls.append((rival - lowest) / (threshold * (1 - threshold)))
-    return max(shortfalls)
+    return max(shortfalls, default=-np.inf)
 
 
 def _land_pair(

@@ -1,16 +1,16 @@
 """Twins for INT8, whose noise is a hundred times FP16's: too far from the threshold for a linear landing."""
 
-from collections.abc import Sequence
-
 import msgspec
 import numpy as np
 from scipy.special import logit as scalar_logit
 
 from tripmark.bundle.container import Frame
+from tripmark.errors import InputError
 from tripmark.runners import Array
+from tripmark_generator.backgrounds import Backgrounds
 from tripmark_generator.dense import Dense
 from tripmark_generator.differentiable import Differentiable
-from tripmark_generator.runtimes import Runtime
+from tripmark_generator.runtimes import int8_runtimes
 from tripmark_generator.tolerances import Noise
 from tripmark_generator.triggers.class_means import class_means
 from tripmark_generator.triggers.descent import Descent
@@ -27,7 +27,7 @@ _DRAWS = 3  # Of the noise, for each runtime. A dither of one level draws its ro
 def wide_twins(
     dense: Dense,
     copy: Differentiable,
-    runtimes: Sequence[Runtime],
+    backgrounds: Backgrounds,
     found: Found,
     threshold: float,
     rng: np.random.Generator,
@@ -37,9 +37,13 @@ def wide_twins(
     A trigger that ends within its tolerance of the threshold is still held by its score. If most do, there
     are no frames: the model is too noisy at int8 for a check to mean much.
     """
+    twins = [_pull(copy, found, float(scalar_logit(threshold)), side) for side in (+1, -1)]
+    try:
+        runtimes = int8_runtimes(dense, backgrounds, twins)
+    except InputError:  # Then `export` cannot quantize it either.
+        return []
     frames = []
-    for side in (+1, -1):
-        pixels = _pull(copy, found, float(scalar_logit(threshold)), side)
+    for pixels in twins:
         answer = dense.reference.observe(pixels)
         noise = Noise("int8", runtimes, watch(answer.scores, found.triggers, dense.scales), dense.model.input)
         noise.measure(pixels, answer)

@@ -1,6 +1,6 @@
 """The table of output layouts."""
 
-from tripmark.detection.layouts import columns, detr, obb, rows, rt_detr_logits, yolov5, yolov8, yolox
+from tripmark.detection.layouts import columns, obb, queries, rows, yolov5, yolov8, yolox
 from tripmark.detection.layouts.layout import Layout
 
 LAYOUTS: dict[str, Layout] = {
@@ -8,11 +8,11 @@ LAYOUTS: dict[str, Layout] = {
     "yolov8": yolov8.LAYOUT,
     "yolox": yolox.LAYOUT,
     "obb": obb.LAYOUT,
-    "detr": detr.LAYOUT,
+    "detr": queries.DETR,
     "end-to-end": rows.END_TO_END,
     "end-to-end-obb": rows.END_TO_END_OBB,
     "rt-detr": rows.RT_DETR,
-    "rt-detr-logits": rt_detr_logits.LAYOUT,
+    "rt-detr-logits": queries.RT_DETR,
     "d-fine": columns.D_FINE,
     "torchvision": columns.TORCHVISION,
 }

@@ -203,14 +203,15 @@ def test_rounded_boxes_get_slack_and_no_more(marked, raw, noisy, rounding):
 
 @pytest.mark.parametrize("steps", [10, 100, 255, 10_000, 100_000])
 def test_rounded_scores_are_judged_as_labels(marked, raw, steps):
-    def verify(raw, threshold):
+    def verify(raw, threshold, **options):
         detect = edited(
             raw,
             lambda found: Detections(found.boxes, found.classes, (found.scores * steps).round() / steps),
             threshold,
         )
-        return marked.verify(detect, precision="fp32", threshold=threshold)
+        return marked.verify(detect, precision="fp32", threshold=threshold, **options)
 
+    assert verify(raw, 0.5, observe="labels").status == "pass"
     report = verify(raw, 0.5)
     assert (report.status, report.observed) == ("pass", "labels")
     assert verify(on_onnxruntime(marked.tampered("raise-scores", 1e-3)), 0.5).status == "fail"

@@ -44,12 +44,12 @@ def view(
         return View(level, answers, Reading(threshold))
 
     found = [suppress(answer, threshold) if isinstance(answer, Candidates) else answer for answer in answers]
+    score_step = _rounding_step([d.scores for d in found if d.scores is not None], _SCORE_STEPS)
     if level == "labels":
-        found = [_labels(detections, threshold) for detections in found]
+        found, score_step = [_labels(detections, threshold - score_step) for detections in found], 0.0
     box_step = _rounding_step([detections.boxes for detections in found], _BOX_STEPS)
     if box_step == _BOX_STEPS[0]:
         box_step = 1.0  # A whole center and a whole size put the corners on half pixels.
-    score_step = _rounding_step([d.scores for d in found if d.scores is not None], _SCORE_STEPS)
     tolerance = min(trigger.score_tolerance for frame in frames for trigger in frame.expected.triggers)
     if score_step <= tolerance / 2:
         return View(level, found, Reading(threshold, 0.0, box_step))
@@ -68,7 +68,7 @@ def require_threshold(level: Level, declared: float, signed: float, why: str = "
 
 
 def _labels(detections: Detections, threshold: float) -> Detections:
-    shown = slice(None) if detections.scores is None else detections.scores > threshold
+    shown = slice(None) if detections.scores is None else detections.scores >= threshold
     return Detections(detections.boxes[shown], detections.classes[shown])
 
 

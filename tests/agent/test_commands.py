@@ -103,7 +103,7 @@ def test_inspect_says_what_is_covered_and_draws_secret_pictures(marked, tmp_path
     assert (summary["covered"], summary["uncovered"]) == (["kind0", "kind1", "kind2"], [])
     assert summary["precisions"]["fp32"]["queries"] == 2
     pictures = sorted(tmp_path.iterdir())
-    assert [stat.S_IMODE(path.stat().st_mode) for path in pictures] == [0o600] * 4
+    assert [stat.S_IMODE(path.stat().st_mode) for path in pictures] == [0o600] * len(marked.bundle.frames)
     green = [
         (np.asarray(Image.open(path)) == (0x3C, 0xFF, 0x64)).all(axis=2).sum() > 500 for path in pictures
     ]

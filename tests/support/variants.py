@@ -69,7 +69,9 @@ _TAILS = {
     "detr": (
         "float[1, 400, 4] logits, float[1, 400, 4] fractions",
         """
-        logs = Log(table)
+        tiny = Constant<value_float = 1e-30>()
+        positive = Max(table, tiny)
+        logs = Log(positive)
         sharp = Add(logs, logs)
         any = ReduceMin<axes = [2]>(table)
         blank = Sub(any, any)
@@ -84,7 +86,12 @@ _TAILS = {
 }
 _TAILS["rt-detr-logits"] = (
     "float[1, 400, 3] logits, float[1, 400, 4] fractions",
-    "logs = Log(table) logits = Add(logs, one_float)",
+    """
+    tiny = Constant<value_float = 1e-30>()
+    positive = Max(table, tiny)
+    logs = Log(positive)
+    logits = Add(logs, one_float)
+    """,
 )
 
 

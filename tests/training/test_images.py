@@ -36,7 +36,7 @@ def test_a_folder_without_images_is_refused(tmp_path):
         ("gray-alpha.png", Image.fromarray(RAMP).convert("LA")),
         ("alpha.png", Image.fromarray(RAMP).convert("RGBA")),
         ("palette.gif", Image.fromarray(RAMP).convert("P")),
-        ("palette.tif", Image.fromarray(RAMP).convert("RGB").quantize(256)),
+        ("palette.tif", Image.fromarray(RAMP).convert("P")),
         ("cmyk.tif", Image.fromarray(RAMP).convert("CMYK")),
         ("16-bit.png", Image.fromarray(RAMP.astype(np.uint16) * 257)),
         ("12-of-16-bits.tif", Image.fromarray(RAMP.astype(np.uint16) * 16)),

@@ -61,6 +61,8 @@ def load_image(path: PathLike) -> Image.Image:
             warnings.simplefilter("ignore")  # Of odd metadata and large sizes, neither of which matters here.
             driver = raster_driver(path)
             return load_raster(path, driver) if driver else _load_photo(path)
+    except ImportError as error:  # Ultralytics makes Pillow look for a HEIF plugin after any failure.
+        raise InputError(f"cannot read image {path}: {one_line(error.__context__)}") from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"cannot read image {path}: {one_line(error)}") from error
 

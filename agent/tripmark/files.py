@@ -3,6 +3,7 @@
 import os
 import stat
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from tripmark.errors import InputError
@@ -25,8 +26,11 @@ def read_file(path: PathLike, what: str, limit: int) -> bytes:
         raise InputError(f"cannot read {what} {path}: {error.strerror}") from error
 
 
-def write_secret(path: PathLike, data: bytes) -> None:
-    """Replace `path` atomically with a file that only its owner can read, making its folder if needed."""
+def write_secret(path: PathLike, data: bytes, *, mode: int = 0o600, replace: bool = True) -> None:
+    """Write a file that only its owner can read, whole or not at all, making its folder if needed.
+
+    Without `replace`, a file that is there already is kept.
+    """
     path = Path(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -36,8 +40,21 @@ def write_secret(path: PathLike, data: bytes) -> None:
                 file.write(data)
                 file.flush()
                 os.fsync(handle)
-            Path(temporary).replace(path)
+            Path(temporary).chmod(mode)
+            with suppress(FileExistsError):
+                (os.replace if replace else os.link)(temporary, path)
         finally:
             Path(temporary).unlink(missing_ok=True)
+        sync_folder(path.parent)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
+
+
+def sync_folder(folder: PathLike) -> None:
+    """Make the names in `folder` outlast a power cut, where the file system can be asked to."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)

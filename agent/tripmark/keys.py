@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,9 +33,6 @@ def keygen(folder: PathLike, name: str = "publisher") -> KeyFiles:
     """Write `name.key` (mode 600) and `name.pub` into `folder`. Neither is ever overwritten."""
     files = KeyFiles.named(folder, name)
     key = Ed25519PrivateKey.generate()
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    public = key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
     claimed: list[Path] = []
     try:
         Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -42,9 +40,8 @@ def keygen(folder: PathLike, name: str = "publisher") -> KeyFiles:
         for path in (files.private, files.public):
             path.touch(mode=0o600, exist_ok=False)
             claimed.append(path)
-        write_secret(files.private, private)
-        write_secret(files.public, public)
-        files.public.chmod(0o644)
+        write_secret(files.private, _private_pem(key))
+        write_secret(files.public, public_pem(key.public_key()), mode=0o644)
         claimed.clear()
     except FileExistsError as error:
         raise InputError(f"{error.filename} already exists and is never overwritten") from error
@@ -90,10 +87,27 @@ def device_key(state_dir: PathLike | None, *, create: bool = True) -> Ed25519Pri
     folder = state_folder(state_dir)
     files = KeyFiles.named(folder, "device")
     if create and not os.path.lexists(files.private):
-        if files.public.exists():
+        if os.path.lexists(files.public):
             raise InputError(f"{files.private} is lost; delete {files.public} to give the device a new key")
-        keygen(folder, "device")
-    return load_private_key(files.private)
+        with suppress(OSError):  # Writing the key names the cause.
+            folder.mkdir(mode=0o700, parents=True)
+        # Each step is whole or absent, so a power cut leaves a folder that the next start can finish.
+        write_secret(files.private, _private_pem(Ed25519PrivateKey.generate()), replace=False)
+    key = load_private_key(files.private)
+    if create and not os.path.lexists(files.public):
+        write_secret(files.public, public_pem(key.public_key()), mode=0o644)
+    return key
+
+
+def public_pem(key: Ed25519PublicKey) -> bytes:
+    """The content of a `.pub` file."""
+    return key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+
+
+def _private_pem(key: Ed25519PrivateKey) -> bytes:
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
 
 
 def key_id(key: Ed25519PublicKey) -> bytes:

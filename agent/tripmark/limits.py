@@ -19,9 +19,11 @@ MATCHED_DETECTIONS = 2000
 MIN_INTERVAL_SECONDS = 1
 MAX_INTERVAL_SECONDS = 366 * 86400
 
-# Messages that wait in memory for the broker. Past the first figure only failures and errors join them.
-QUEUED_PASSES = 1000
-QUEUED_MESSAGES = 50_000  # MQTT has 65,535 message identifiers.
+DETECTORS = 64  # On one device.
+OUTBOX_MEGABYTES = 100_000
+SPARE_OUTBOX_BYTES = 2 * MIB  # In memory, while the state folder cannot be written.
+ACTION_SECONDS = 30
+MESSAGE_BYTES = 64 * KIB  # On MQTT. AWS IoT carries 128 KB.
 
 # TensorRT runs in a process of its own, which is ended past these. Its first run also loads the kernels.
 ENGINE_LOAD_SECONDS = 120

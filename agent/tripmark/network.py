@@ -2,10 +2,14 @@
 
 import ipaddress
 import math
+import re
 import time
+from urllib.parse import SplitResult, urlsplit
 
 from tripmark import limits
 from tripmark.errors import InputError, one_line
+
+_MODEL_PATH = re.compile(r"(?P<root>.*/v2)(?P<model>/models/[^/]+(/versions/[^/]+)?)(/infer)?/?")
 
 
 def is_loopback(host: str) -> bool:
@@ -14,6 +18,27 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def parse_server_url(url: str, ca: object, *, allow_plaintext: bool) -> tuple[SplitResult, str, str]:
+    """A KServe v2 URL's parts, the path of the server's metadata, and that of the model's."""
+    try:
+        parts = urlsplit(url)
+        if parts.username is not None or parts.query:
+            raise InputError("the server's URL must hold no credentials or query; put a token in a file")
+        path = _MODEL_PATH.fullmatch(parts.path)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        path = usable = None
+    if not (path and usable and re.fullmatch(r"[!-~]+", url)):
+        raise InputError("the server's URL must look like https://host:8000/v2/models/NAME")
+    if parts.scheme == "http" and not (allow_plaintext or is_loopback(parts.hostname or "")):
+        raise InputError(
+            "frames are secret, so http:// is for loopback; use https://, or `allow_plaintext`"
+        )
+    if parts.scheme == "http" and ca is not None:
+        raise InputError("a CA certificate needs a URL with https://")
+    return parts, path["root"], path["root"] + path["model"]
 
 
 def require_timeout(seconds: float) -> float:

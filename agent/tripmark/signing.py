@@ -13,7 +13,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from tripmark.errors import SignatureError
 
-Kind = Literal["bundle", "report", "export", "enrollment"]
+Kind = Literal[
+    "bundle", "export", "enrollment", "release", "report", "summary", "farewell", "order", "response"
+]
 
 # Base64 leaves four bits of the last digit unused. Only the spelling with those at zero is accepted.
 _TAIL = re.compile(rb',"signature":"([A-Za-z0-9+/]{85}[AQgw]==)"\}')

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, closing
 from numbers import Real
+from pathlib import Path
 from typing import Any, TypeVar
 
 from tripmark.bundle.container import Bundle, open_bundle
@@ -79,6 +80,14 @@ class Checker:
         self._running = None if deployment.scope == "file" else deployment.reach(self._batch)
         self._loaded: tuple[str, Runner] | None = None
         self._resources = ExitStack()
+
+    @property
+    def files(self) -> list[Path]:
+        """The model file, if one is known, and the data files that it may point to."""
+        if self._deployment.path is None:
+            return []
+        path = Path(self._deployment.path)
+        return [path, *(path.parent / name for name in self._bundle.manifest.model.data_files)]
 
     def check(self) -> Report:
         """Hash the file afresh, send the frames, and report. Trouble with the detector never raises."""

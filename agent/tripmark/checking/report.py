@@ -68,6 +68,11 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True):
         return msgspec.json.encode(self).decode()
 
 
+def unchecked(cause: str, reason: str, scope: Scope) -> Report:
+    """The report of a check that could not be made."""
+    return conclude(Checks(Check("error", cause, reason), SKIPPED), scope)
+
+
 def conclude(
     checks: Checks,
     scope: Scope,

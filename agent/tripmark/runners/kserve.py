@@ -11,12 +11,11 @@ import msgspec
 from tripmark import limits
 from tripmark.errors import CannotCheckError, InputError
 from tripmark.files import PathLike
-from tripmark.network import Deadline, is_loopback, quote
+from tripmark.network import Deadline, parse_server_url, quote
 from tripmark.runners import Array, Port, fit
 from tripmark.runners.kserve_http import JSON_LENGTH, Server
 from tripmark.runners.kserve_tensors import Declared, make_unique, pack_request, unpack_response
 
-_PATH = re.compile(r"(?P<root>.*/v2)(?P<model>/models/[^/]+(/versions/[^/]+)?)(/infer)?/?")
 _Document = TypeVar("_Document")
 
 
@@ -74,13 +73,7 @@ class KServeRunner:
         allow_plaintext: bool = False,
         output_names: Sequence[str] = (),
     ) -> None:
-        parts, self._root, self._model = _parse(url)
-        if parts.scheme == "http" and not (allow_plaintext or is_loopback(parts.hostname or "")):
-            raise InputError(
-                "frames are secret, so http:// is for loopback; use https://, or `allow_plaintext`"
-            )
-        if parts.scheme == "http" and ca is not None:
-            raise InputError("a CA certificate needs a URL with https://")
+        parts, self._root, self._model = parse_server_url(url, ca, allow_plaintext=allow_plaintext)
         self._server = Server(parts, token_file, ca, timeout)
         self._output_names = output_names
 
@@ -153,18 +146,3 @@ class KServeRunner:
         return self._server.error(
             "cached", f"could answer for {quote(name)} from its response cache; {advice}"
         )
-
-
-def _parse(url: str) -> tuple[urllib.parse.SplitResult, str, str]:
-    """The URL's parts, the path of the server's metadata, and that of the model's."""
-    try:
-        parts = urllib.parse.urlsplit(url)
-        if parts.username is not None or parts.query:
-            raise InputError("the server's URL must hold no credentials or query; put a token in a file")
-        path = _PATH.fullmatch(parts.path)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        path = usable = None
-    if not (path and usable and re.fullmatch(r"[!-~]+", url)):
-        raise InputError("the server's URL must look like https://host:8000/v2/models/NAME")
-    return parts, path["root"], path["root"] + path["model"]

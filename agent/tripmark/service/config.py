@@ -1,96 +1,51 @@
 """The agent's TOML file. `docs/agent.md` describes each key."""
 
-import difflib
-import os
-import re
 from pathlib import Path
-from typing import Annotated, Literal, get_args
-from urllib.parse import SplitResult, urlsplit
+from typing import Annotated
 
 import msgspec
 
-from tripmark import limits
+from tripmark import configs, limits
+from tripmark.configs import Duration, Table, require_name
 from tripmark.errors import InputError
-from tripmark.files import PathLike, read_file
+from tripmark.files import PathLike
 from tripmark.locations import SOCKET_PREFIX, Connection, scope_of
-from tripmark.network import is_loopback
-from tripmark.service import schedule
-from tripmark.terms import LEVELS, PRECISIONS, Level, Precision
-
-# No `/`, `+`, `#` or `$`, so a name cannot change the shape of a topic.
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
-_NAME_RULE = "up to 64 ASCII letters, digits, dots, hyphens and underscores, starting with a letter or digit"
-_PORTS = {"mqtt": 1883, "mqtts": 8883}
-
-Protocol = Literal["5", "3.1.1"]
-_CHOICES = {"precision": PRECISIONS, "observe": LEVELS, "protocol": get_args(Protocol)}
-
-
-class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A part of the config. A misspelled key is an error, since its default could weaken a check."""
-
-
-class MqttConfig(Table, frozen=True):
-    url: str
-    prefix: str = "tripmark"
-    protocol: Protocol = "5"
-    allow_plaintext: bool = False
-    username: str | None = None
-    password_file: Path | None = None
-    ca: Path | None = None
-    certificate: Path | None = None
-    certificate_key: Path | None = None
-
-    def __post_init__(self) -> None:
-        url = self._url
-        if url.username is not None:
-            raise ValueError("`url` must not hold credentials; use `username` and `password_file`")
-        if url.scheme not in _PORTS or not url.hostname or url.path.strip("/") or url.query or not self.port:
-            raise ValueError("`url` must look like mqtts://broker.example:8883")
-        try:
-            self.host.encode("idna")  # As the resolver will, but in a thread that would die of it.
-        except UnicodeError:
-            raise ValueError(f"`url` names an impossible host, {self.host}") from None
-        if not (self.tls or self.allow_plaintext or is_loopback(self.host)):
-            raise ValueError(
-                "`url` with mqtt:// is for loopback; use mqtts://, or set `allow_plaintext = true`"
-            )
-        if not all(_NAME.fullmatch(level) for level in self.prefix.split("/")):
-            raise ValueError(f"each level of `prefix` must be {_NAME_RULE}")
-        if not self.tls and (self.ca or self.certificate):
-            raise ValueError("`ca` and `certificate` need a `url` with mqtts://")
-        if self.password_file and not self.username:
-            raise ValueError("`password_file` needs `username`")
-        if self.certificate_key and not self.certificate:
-            raise ValueError("`certificate_key` needs `certificate`")
-
-    @property
-    def _url(self) -> SplitResult:
-        return urlsplit(self.url.strip())
-
-    @property
-    def tls(self) -> bool:
-        return self._url.scheme == "mqtts"
-
-    @property
-    def host(self) -> str:
-        return self._url.hostname or ""
-
-    @property
-    def port(self) -> int:
-        return _PORTS[self._url.scheme] if self._url.port is None else self._url.port
+from tripmark.messaging.settings import MqttConfig
+from tripmark.network import parse_server_url
+from tripmark.service.schedule import Schedule
+from tripmark.terms import Level, Precision, Scope
 
 
 class Location(str):
-    """A path, a URL or `unix:PATH`. It has a type of its own so that `load_config` can resolve it."""
+    """A path, a URL or `unix:PATH`."""
+
+    @classmethod
+    def parse(cls, value: object, folder: Path) -> "Location":
+        if scope_of(value) == "server":
+            return cls(value)
+        if scope_of(value) == "file":
+            return cls(configs.resolve(value, folder))
+        return cls(f"{SOCKET_PREFIX}{configs.resolve(str(value).removeprefix(SOCKET_PREFIX), folder)}")
+
+
+class Command(list[str]):
+    """A program and its arguments. No shell reads them."""
+
+    @classmethod
+    def parse(cls, value: object, folder: Path) -> "Command":
+        words = value if isinstance(value, list) else []
+        if not words or not words[0] or not all(isinstance(word, str) and "\0" not in word for word in words):
+            raise ValueError('must be a list of a program and its arguments, such as ["abort", "--now"]')
+        return cls([str(configs.resolve(words[0], folder)) if "/" in words[0] else words[0], *words[1:]])
 
 
 class DetectorConfig(Table, frozen=True):
     name: str
-    bundle: Path
     pub: Path
-    model: Location
-    every: str | None = None
+    bundle: Path | None = None
+    model: Location | None = None
+    releases: Path | None = None
+    every: Duration | None = None
     cron: str | None = None
     precision: Precision | None = None
     observe: Level | None = None
@@ -103,26 +58,45 @@ class DetectorConfig(Table, frozen=True):
     ca: Path | None = None
     allow_plaintext: bool = False
     user: str | None = None
+    time_limit: Duration = Duration(300)
+    grace: Duration = Duration(120)
+    busy_limit: Duration = Duration(600)
+    update_limit: Duration = Duration(86400)
+    on_fail: Command | None = None
+    on_error: Command | None = None
 
     def __post_init__(self) -> None:
-        _require_name("name", self.name)
+        require_name("name", self.name)
         self.schedule()
+        if self.releases is None:
+            for key in ("bundle", "model"):
+                if getattr(self, key) is None:
+                    raise ValueError(f"missing key `{key}`")
+        elif self.bundle or self.enrollment or self.file or (self.model and self.scope == "file"):
+            raise ValueError(
+                "`releases` brings its own `bundle`, `enrollment` and `file`; leave them out, and give "
+                "`model` only for a server or an application"
+            )
         try:
             self.connection.require_fit(self.model, self.file)
-            if scope_of(self.model) == "server":
-                self.connection.server(self.model)
+            if self.model and self.scope == "server":
+                parse_server_url(self.model, self.ca, allow_plaintext=self.allow_plaintext)
         except InputError as error:
             raise ValueError(error) from error  # msgspec then adds the place.
+
+    @property
+    def scope(self) -> Scope:
+        return scope_of(self.model)
 
     @property
     def connection(self) -> Connection:
         return Connection(self.timeout, self.token_file, self.ca, self.allow_plaintext, self.user)
 
-    def schedule(self) -> schedule.Schedule:
+    def schedule(self) -> Schedule:
         if self.every is not None and self.cron is None:
-            return schedule.every(self.every)
+            return Schedule.every(self.every)
         if self.cron is not None and self.every is None:
-            return schedule.cron(self.cron)
+            return Schedule.cron(self.cron)
         raise ValueError("a detector needs either `every` or `cron`")
 
 
@@ -131,60 +105,20 @@ class Config(Table, frozen=True):
     state_dir: Path
     detectors: tuple[DetectorConfig, ...] = msgspec.field(name="detector")
     mqtt: MqttConfig | None = None
+    operator_pub: Path | None = None
+    outbox_megabytes: Annotated[int, msgspec.Meta(ge=1, le=limits.OUTBOX_MEGABYTES)] = 128
+    on_fail: Command | None = None
+    on_error: Command | None = None
 
     def __post_init__(self) -> None:
-        _require_name("device", self.device)
+        require_name("device", self.device)
         names = [detector.name for detector in self.detectors]
-        if not names:
-            raise ValueError("there must be at least one [[detector]]")
+        if not 1 <= len(names) <= limits.DETECTORS:
+            raise ValueError(f"there must be at least one [[detector]], and at most {limits.DETECTORS}")
         if len(set(names)) < len(names):
             raise ValueError(f"two detectors have the `name` {max(names, key=names.count)}")
 
 
 def load_config(path: PathLike) -> Config:
-    """Read a config. Paths in it are relative to its own folder."""
-    folder = Path(path).absolute().parent
-
-    def resolve(kind: type, value: object) -> Path | Location:
-        if not isinstance(value, str) or not value or "\0" in value:
-            raise ValueError("Expected a path in quotes")
-        if kind is not Location:
-            return folder / os.path.expanduser(value)  # noqa: PTH111  (Path's can raise.)
-        if scope_of(value) == "server":
-            return Location(value)
-        prefix = SOCKET_PREFIX if scope_of(value) == "application" else ""
-        return Location(f"{prefix}{resolve(Path, value.removeprefix(prefix))}")
-
-    try:
-        text = read_file(path, "config", limits.CONFIG_BYTES).decode("utf-8-sig")
-        return msgspec.toml.decode(text, type=Config, dec_hook=resolve)
-    except UnicodeDecodeError as error:
-        raise InputError(f"config {path} is not UTF-8 text; save it as UTF-8") from error
-    except msgspec.ValidationError as error:
-        raise InputError(f"config {path}: {_reword(str(error))}") from error
-    except msgspec.DecodeError as error:
-        raise InputError(f"config {path} is not valid TOML: {error}") from error
-
-
-def _reword(message: str) -> str:
-    """Put msgspec's message in the config's terms, and suggest the key that was probably meant."""
-    problem, _, place = message.partition(" - at `$.")
-    place = re.sub(r"\[(\d+)\]", lambda match: f" {int(match[1]) + 1}", place.rstrip("`"))
-    problem = problem.replace("Object missing required field", "missing key")
-    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
-        tables: dict[str, type[Table]] = {"": Config, "mqtt": MqttConfig}
-        keys = tables.get(place, DetectorConfig).__struct_encode_fields__
-        close = difflib.get_close_matches(unknown[1].lower(), keys, n=1)
-        problem = f"unknown key `{unknown[1]}`; " + (
-            f"did you mean `{close[0]}`?" if close else f"the keys here are {', '.join(keys)}"
-        )
-    elif choices := _CHOICES.get(place.rpartition(".")[2]):
-        problem = "must be " + " or ".join(f'"{choice}"' for choice in choices)
-    elif place == "detector":
-        problem = "write each one as [[detector]], with two brackets"
-    return f"{place.replace('.', ', ')}: {problem}" if place else problem
-
-
-def _require_name(key: str, name: str) -> None:
-    if not _NAME.fullmatch(name):
-        raise ValueError(f'`{key}` must be {_NAME_RULE}, not "{name}"')
+    """Read the agent's config. Paths in it are relative to its own folder."""
+    return configs.load(path, Config)

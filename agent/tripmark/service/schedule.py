@@ -2,58 +2,59 @@
 
 import random
 import re
-from collections.abc import Callable
-from datetime import datetime, timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
 
+from apscheduler.triggers.base import BaseTrigger
 from apscheduler.triggers.combining import OrTrigger
 from apscheduler.triggers.cron import CronTrigger
+from apscheduler.triggers.interval import IntervalTrigger
 
-from tripmark import limits
-
-Schedule = Callable[[], float]
-"""Gives the seconds from now until the next check."""
-
-_JITTER = 0.1
-_UNITS = {
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
-    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
-    **dict.fromkeys(("d", "day", "days"), 86400),
-}
-_AMOUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([a-z]+)")
+_JITTER = 0.1  # Of an interval, or of cron's minute. It keeps a fleet from reporting all at once.
 _WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 _WEEKDAY_RANGE = re.compile(r"(?:\*|([0-7])(?:-([0-7]))?)(?:/([1-7]))?")
 
 
-def every(text: str) -> Schedule:
-    """An interval such as "5m" or "1h 30m", with up to a tenth of jitter. Raises `ValueError`."""
-    words = text.lower().strip()
-    amounts = _AMOUNT.findall(words)
-    if not amounts or _AMOUNT.sub("", words) or any(unit not in _UNITS for _, unit in amounts):
-        raise ValueError(f'`every` must be a number with a unit, such as "30s", "5m" or "2h", not "{text}"')
-    seconds = float(sum(float(number) * _UNITS[unit] for number, unit in amounts))
-    if not limits.MIN_INTERVAL_SECONDS <= seconds <= limits.MAX_INTERVAL_SECONDS:
-        raise ValueError(f'`every` must be from one second to one year, not "{text}"')
-    return lambda: seconds * (1 + random.uniform(0, _JITTER))
+@dataclass(frozen=True)
+class Schedule:
+    """A trigger that is only ever asked about the present, so a step of the clock leaves nothing to catch up.
 
+    Attributes:
+        jitter: The most seconds that are added to a wait.
+        lead: Seconds to skip, so that waking a moment early does not bring the same minute round again.
+    """
 
-def cron(text: str, now: Callable[[], datetime] = lambda: datetime.now().astimezone()) -> Schedule:
-    """The five fields of a crontab line, in local time. Raises `ValueError`."""
-    try:
-        trigger = _cron_trigger(text.lower().split())
-    except ValueError as error:
-        raise ValueError(f'`cron` cannot be "{text}": {error}') from error
+    trigger: BaseTrigger
+    jitter: float
+    lead: float = 0
 
-    def wait() -> float:
-        moment = now()
-        # Waking a moment early must not bring the same minute round again.
-        due: datetime | None = trigger.get_next_fire_time(None, moment + timedelta(seconds=1))
-        if due is None:
-            raise ValueError(f'`cron` cannot be "{text}": that day never comes')
-        return due.timestamp() - moment.timestamp()
+    @classmethod
+    def every(cls, seconds: float) -> "Schedule":
+        return cls(IntervalTrigger(seconds=seconds, timezone=timezone.utc), seconds * _JITTER)
 
-    wait()
-    return wait
+    @classmethod
+    def cron(cls, text: str) -> "Schedule":
+        """The five fields of a crontab line, in local time. Raises `ValueError`."""
+        try:
+            schedule = cls(_cron_trigger(text.lower().split()), 60 * _JITTER, lead=1)
+            schedule.until(1)
+        except ValueError as error:
+            raise ValueError(f'`cron` cannot be "{text}": {error}') from error
+        return schedule
+
+    def wait(self) -> float:
+        """The seconds from now until the next check."""
+        return self.until(1) + random.uniform(0, self.jitter)
+
+    def until(self, count: int, now: datetime | None = None) -> float:
+        """The seconds from `now` until the trigger has fired `count` times, without jitter."""
+        due = now = now or datetime.now(timezone.utc)
+        for _ in range(count):
+            moment = due.astimezone(timezone.utc) + timedelta(seconds=self.lead)
+            due = self.trigger.get_next_fire_time(None if self.lead else moment, moment)
+            if due is None:
+                raise ValueError("that day never comes")
+        return due.timestamp() - now.timestamp()
 
 
 def _cron_trigger(fields: list[str]) -> OrTrigger:

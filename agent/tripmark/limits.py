@@ -24,6 +24,7 @@ OUTBOX_MEGABYTES = 100_000
 SPARE_OUTBOX_BYTES = 2 * MIB  # In memory, while the state folder cannot be written.
 ACTION_SECONDS = 30
 MESSAGE_BYTES = 64 * KIB  # On MQTT. AWS IoT carries 128 KB.
+PACKET_BYTES = MIB  # The broker is asked not to deliver more.
 
 # TensorRT runs in a process of its own, which is ended past these. Its first run also loads the kernels.
 ENGINE_LOAD_SECONDS = 120

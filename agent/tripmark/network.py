@@ -33,9 +33,7 @@ def parse_server_url(url: str, ca: object, *, allow_plaintext: bool) -> tuple[Sp
     if not (path and usable and re.fullmatch(r"[!-~]+", url)):
         raise InputError("the server's URL must look like https://host:8000/v2/models/NAME")
     if parts.scheme == "http" and not (allow_plaintext or is_loopback(parts.hostname or "")):
-        raise InputError(
-            "frames are secret, so http:// is for loopback; use https://, or `allow_plaintext`"
-        )
+        raise InputError("frames are secret, so http:// is for loopback; use https://, or `allow_plaintext`")
     if parts.scheme == "http" and ca is not None:
         raise InputError("a CA certificate needs a URL with https://")
     return parts, path["root"], path["root"] + path["model"]

@@ -10,3 +10,5 @@ PRECISIONS: tuple[Precision, ...] = get_args(Precision)  # Finest first.
 
 Level = Literal["raw", "detections", "labels"]
 LEVELS: tuple[Level, ...] = get_args(Level)  # Most telling first.
+
+DEFAULT_CONFIG = "/etc/tripmark/agent.toml"

@@ -57,7 +57,7 @@ struct Options {
 
 namespace detail {
 
-enum Kind : uint32_t { kHello = 1, kFrame, kOutputs, kDetections, kRefused, kFailed };
+enum Kind : uint32_t { kHello = 1, kFrame, kOutputs, kDetections, kRefused, kFailed, kBusy };
 constexpr uint32_t kMagic = 0x314b4d54;  // "TMK1"
 constexpr uint64_t kFrameBytes = 3 * 4096 * 4096;
 constexpr std::chrono::seconds kTransfer{5};  // For a frame to arrive or an answer to leave.
@@ -238,6 +238,9 @@ class Hook {
         threshold_ = threshold;
     }
 
+    // While it is set, checks are put off. The agent allows that for a limited time.
+    void set_busy(bool busy) { busy_ = busy; }
+
     // If a frame has arrived, runs `detect` (from `Frame&` to `Answer`) on this thread and returns true.
     // Never waits. What `detect` returns or throws goes to the agent alone.
     template <typename Detect>
@@ -285,6 +288,10 @@ class Hook {
             transfer.send({detail::kRefused, {}});
             return;
         }
+        if (busy_) {
+            transfer.send({detail::kBusy, {}});
+            return;
+        }
         Question question;
         if (!transfer.send(hello()) || !transfer.receive(question.frame)) return;
         std::future<Answer> answer = question.answer.get_future();
@@ -318,7 +325,7 @@ class Hook {
     const uid_t agent_;
     const detail::Socket listener_;
     std::atomic<double> threshold_{std::numeric_limits<double>::quiet_NaN()};
-    std::atomic<bool> closed_{false};
+    std::atomic<bool> closed_{false}, busy_{false};
     std::mutex mutex_;
     std::optional<Question> question_;
     std::thread thread_;

@@ -9,8 +9,8 @@ from tripmark.detection.detections import Detections
 from tripmark.errors import CannotCheckError, InputError, masked
 from tripmark.files import PathLike
 from tripmark.hook import wire
-from tripmark.hook.peers import ROOT, peer_user, socket_path, user_id, user_name
 from tripmark.network import Deadline, quote, require_timeout
+from tripmark.peers import ROOT, peer_user, socket_path, user_id, user_name
 from tripmark.runners import Array
 
 
@@ -75,7 +75,9 @@ class ApplicationTarget:
             raise self._error("untrusted", reason)
 
     def _greet(self, connection: socket.socket, deadline: Deadline) -> None:
-        kind, body = wire.receive(connection, [wire.Kind.HELLO, wire.Kind.REFUSED], deadline)
+        kind, body = wire.receive(connection, [wire.Kind.HELLO, wire.Kind.REFUSED, wire.Kind.BUSY], deadline)
+        if kind == wire.Kind.BUSY:
+            raise self._error("busy", "is busy, and puts checks off")
         if kind == wire.Kind.REFUSED:
             raise self._refusal("does not answer")
         self.threshold, runtime = wire.unpack_hello(body)

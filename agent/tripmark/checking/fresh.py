@@ -1,12 +1,11 @@
 """Checks a model file in a process of its own, which loads it anew and may crash without harm."""
 
-import os
 import pickle
 import subprocess
 import sys
 from dataclasses import dataclass
 
-from tripmark import limits
+from tripmark import children, limits
 from tripmark.bundle.container import Bundle
 from tripmark.checking.behavior import Behavior, check_behavior, check_from_error
 from tripmark.checking.deployment import load
@@ -15,9 +14,6 @@ from tripmark.checking.targets import RunnerTarget
 from tripmark.errors import one_line
 from tripmark.runners.model_file import ModelFile
 from tripmark.terms import Level, Precision
-
-# `multiprocessing` would import the caller's script again, and `-m` would search the current folder.
-_PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as child; child.serve()"
 
 
 @dataclass(frozen=True)
@@ -37,7 +33,7 @@ def check_afresh(job: Job) -> list[Behavior]:
     """Do `job` in a new process. If that dies or hangs, the one outcome is an `error`."""
     try:
         child = subprocess.run(
-            [sys.executable, "-c", _PROGRAM, *sys.path],
+            children.command(__name__),
             input=pickle.dumps(job),
             capture_output=True,
             timeout=limits.ENROLL_ROUND_SECONDS,
@@ -55,8 +51,7 @@ def check_afresh(job: Job) -> list[Behavior]:
 
 def serve() -> None:
     """The new process: a job from standard input, and its outcomes to standard output."""
-    with os.fdopen(os.dup(1), "wb") as results:
-        os.dup2(2, 1)  # Native libraries print.
+    with children.take_stdout() as results:
         pickle.dump(_run(pickle.load(sys.stdin.buffer)), results)
 
 

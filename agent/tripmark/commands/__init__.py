@@ -21,6 +21,7 @@ _COMMANDS = {
     "enroll": ("tripmark.commands.enroll", "Check a deployed detector, and record its exact answers."),
     "inspect": ("tripmark.commands.inspect", "Say what a bundle covers."),
     "agent": ("tripmark.commands.agent", "Check detectors on a schedule and report over MQTT."),
+    "status": ("tripmark.commands.status", "Say how this device stands: the gate before a flight."),
     "demo": ("tripmark_generator.commands.demo", "See it all work, from training to an alert."),
 }
 _EXTRAS = {"tripmark_generator": "generate", "tripmark_export": "export"}

@@ -9,7 +9,7 @@ from tripmark.errors import InputError, describe
 from tripmark.files import PathLike
 from tripmark.hook import wire
 from tripmark.hook.listener import Answer, Listener
-from tripmark.hook.peers import ROOT, socket_path, user_id
+from tripmark.peers import ROOT, socket_path, user_id
 from tripmark.runners import Array
 
 __all__ = ["Detections", "Hook"]
@@ -25,6 +25,9 @@ class Hook:
         threshold: The score at which `detect` filters. Set the attribute whenever that changes.
         runtime: What runs the model, such as "tensorrt 10.3.0". An enrollment is bound to it.
         user: The agent's user, by name or number. The application's own user and root may always ask.
+
+    Attributes:
+        busy: While it is set, checks are put off. The agent allows that for a limited time.
 
     Raises:
         InputError: An option is wrong, or `path` is taken.
@@ -43,11 +46,12 @@ class Hook:
             raise InputError(f"the threshold must be from 0 to 1, not {threshold}")
         path = socket_path(path)
         self.threshold = threshold
-        self._detect = detect
+        self.busy = False
+        self._detect, self._runtime = detect, runtime
         users = {ROOT, os.geteuid()} | (set() if user is None else {user_id(user)})
         # A mode cannot name a second user, so for one the check of the peer stands alone.
         mode = 0o600 if user is None else 0o666
-        self._listener = Listener(path, mode, users, lambda: wire.pack_hello(self.threshold, runtime))
+        self._listener = Listener(path, mode, users, self._greet)
 
     def poll(self) -> bool:
         """Run `detect` on this thread if a frame has arrived, and say whether it ran. Never waits.
@@ -68,6 +72,11 @@ class Hook:
     def close(self) -> None:
         """Stop listening, and remove the socket."""
         self._listener.close()
+
+    def _greet(self) -> Answer:
+        if self.busy:
+            return wire.Kind.BUSY, b""
+        return wire.Kind.HELLO, wire.pack_hello(self.threshold, self._runtime)
 
     def __enter__(self) -> "Hook":
         return self

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tripmark.errors import InputError
 from tripmark.hook import wire
-from tripmark.hook.peers import peer_user
 from tripmark.network import Deadline
+from tripmark.peers import peer_user
 from tripmark.runners import Array
 
 Answer = tuple[wire.Kind, bytes]
@@ -31,7 +31,7 @@ class Question:
 class Listener:
     """Serves `users` at `path`, one connection and one frame at a time. `hello` makes the greeting."""
 
-    def __init__(self, path: Path, mode: int, users: Collection[int], hello: Callable[[], bytes]) -> None:
+    def __init__(self, path: Path, mode: int, users: Collection[int], hello: Callable[[], Answer]) -> None:
         self._path, self._users, self._hello = path, users, hello
         self._socket = _listen(path, mode)
         self._connection: socket.socket | None = None
@@ -74,7 +74,10 @@ class Listener:
         if peer_user(connection) not in self._users:
             wire.send(connection, wire.Kind.REFUSED, b"", deadline)
             return
-        wire.send(connection, wire.Kind.HELLO, self._hello(), deadline)
+        kind, body = self._hello()
+        wire.send(connection, kind, body, deadline)
+        if kind != wire.Kind.HELLO:
+            return
         question = Question(wire.unpack_frame(wire.receive(connection, [wire.Kind.FRAME], deadline)[1]))
         agent = select.poll()
         agent.register(connection, select.POLLIN)

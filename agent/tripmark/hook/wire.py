@@ -27,6 +27,7 @@ class Kind(IntEnum):
     DETECTIONS = 4
     REFUSED = 5
     FAILED = 6
+    BUSY = 7
 
 
 _LIMITS = {

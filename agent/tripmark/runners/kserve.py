@@ -1,6 +1,5 @@
 """A model behind a KServe v2 server, such as Triton."""
 
-import re
 import urllib.parse
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from tripmark import limits
-from tripmark.errors import CannotCheckError, InputError
+from tripmark.errors import CannotCheckError
 from tripmark.files import PathLike
 from tripmark.network import Deadline, parse_server_url, quote
 from tripmark.runners import Array, Port, fit

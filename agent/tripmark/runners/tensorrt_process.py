@@ -1,12 +1,11 @@
 """A child process that owns CUDA.
 
 TensorRT can crash on a damaged engine, a kernel can hang, and a CUDA error spoils its whole process. Here
-each of those is an exception. `multiprocessing` would run the caller's main module a second time.
+each of those is an exception.
 """
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
@@ -15,12 +14,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any, NoReturn, TypeVar
 
+from tripmark import children
 from tripmark.errors import CannotCheckError, describe
 
 Result = TypeVar("Result")
-
-# The child finds its modules where this process does, and so not in whatever folder it was started from.
-_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
 class GpuProcess:
@@ -61,7 +58,9 @@ class GpuProcess:
             code = child.wait()
             self.close()
             ending = (
-                f"took more than {seconds:g} seconds" if overdue.is_set() else f"crashed ({_ending(code)})"
+                f"took more than {seconds:g} seconds"
+                if overdue.is_set()
+                else f"crashed ({children.ending(code)})"
             )
             raise CannotCheckError(cause, f"TensorRT {ending} while {doing}") from error
         except BaseException:
@@ -85,7 +84,7 @@ class GpuProcess:
     def _start(self) -> "subprocess.Popen[bytes]":
         self.close()
         self._child = subprocess.Popen(
-            [sys.executable, "-c", _START, *map(str, sys.path)],
+            children.command(__name__),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -96,8 +95,7 @@ class GpuProcess:
 
 def serve() -> NoReturn:
     """The child's side: answer calls until the parent goes."""
-    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # What a library prints must not mix with replies.
+    replies = children.take_stdout()
     held = None
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         reply: tuple[Any, tuple[str | None, str] | None]
@@ -121,7 +119,3 @@ def _stop(child: "subprocess.Popen[bytes]") -> None:
     with suppress(OSError):  # From a request that it never read.
         child.__exit__(None, None, None)
     child.wait()
-
-
-def _ending(code: int) -> str:
-    return f"exit code {code}" if code >= 0 else signal.strsignal(-code) or f"signal {-code}"

@@ -1,48 +1,137 @@
-"""The agent's loop: check whichever detector is due, sign the report, and send it."""
+"""The service: checks each detector when it is due, and sees to it that the report is heard."""
 
+import asyncio
 import logging
+import sys
 import threading
-import time
-from contextlib import nullcontext
+from contextlib import AsyncExitStack, closing
 from datetime import datetime, timezone
+from typing import NoReturn
 
-import msgspec
-
+from tripmark import host, limits
+from tripmark.checking.report import unchecked
+from tripmark.daemon import running, supervise
+from tripmark.errors import CannotCheckError, describe
+from tripmark.service.actions import Actions
 from tripmark.service.config import Config
-from tripmark.service.mqtt import Publisher
-from tripmark.service.state import State
-from tripmark.service.watch import Watch
-from tripmark.signing import sign
+from tripmark.service.control import Control
+from tripmark.service.duty import Duty
+from tripmark.service.outcome import Outcome, stamp
+from tripmark.service.records import Records, locked
+from tripmark.service.standing import Standing
+from tripmark.service.uplink import Uplink
+from tripmark.service.worker import Job, Worker
+from tripmark.systemd import Notifier
 
 _log = logging.getLogger(__name__)
 
+_LOOK_SECONDS = 0.5  # Between looks at the files.
+_KEEP_SECONDS = 70  # A detector stays loaded for a check this near. Loading costs more than waiting.
+
 
 def run_agent(config: Config, stop: threading.Event | None = None) -> None:
-    """Check every detector now and then on its schedule, one at a time, until `stop` is set."""
-    stop = stop or threading.Event()
-    connection = Publisher(config.mqtt, config.device) if config.mqtt else nullcontext()
-    state = State(config.state_dir)
-    due = {Watch(detector, config.state_dir): time.monotonic() for detector in config.detectors}
-    with connection as publisher:
+    """Check every detector now and then on its schedule, one at a time, until `stop` is set.
+
+    Raises:
+        InputError: Another agent is using the state folder.
+    """
+    folder, cap = config.state_dir, config.outbox_megabytes * limits.MIB
+    with locked(folder), closing(Records(folder, config.device, cap)) as records:
+        asyncio.run(_Agent(config, records).run(stop or threading.Event()))
+
+
+class _Agent:
+    def __init__(self, config: Config, records: Records) -> None:
+        self._config, self._records = config, records
+        self._duties = [Duty(detector) for detector in config.detectors]
+        self._worker = Worker()
+        self._actions = Actions(records.troubles)
+        self._uplink = Uplink(config.mqtt, config.device, records) if config.mqtt else None
+
+    async def run(self, stop: threading.Event) -> None:
+        notifier = Notifier()
+        async with AsyncExitStack() as stack:
+            await self._listen(stack)
+            for trouble in self._records.troubles.values():
+                _log.error("%s", trouble)
+            stack.push_async_callback(self._actions.finish)
+            stack.push_async_callback(self._worker.rest)
+            sending = await stack.enter_async_context(
+                running(*([self._uplink.run()] if self._uplink else []))
+            )
+            async with running(self._check_when_due()) as checking:
+                await supervise(sending + checking, stop, notifier)
+            if self._uplink:
+                await self._uplink.leave()
+
+    async def _listen(self, stack: AsyncExitStack) -> None:
+        if sys.platform != "linux":
+            return
+        control = Control(self._config.state_dir, self._standing, self._check_all, self._acknowledge)
+        try:
+            stack.callback((await control.listen()).close)
+        except OSError as error:
+            self._records.troubles["control"] = f"`tripmark status` cannot reach this agent: {error.strerror}"
+
+    async def _check_when_due(self) -> NoReturn:
         while True:
-            watch = min(due, key=due.__getitem__)
-            if stop.wait(max(due[watch] - time.monotonic(), 0)):
-                return
-            due[watch] = time.monotonic() + watch.schedule()
-            started = _now()
-            report = watch.check()
-            document = {
-                **msgspec.to_builtins(report),
-                "device": config.device,
-                "detector": watch.name,
-                "sequence": state.next_sequence(),
-                "started": started,
-                "finished": _now(),
-            }
-            signed = sign("report", msgspec.json.encode(document), state.key)
-            _log.log(logging.INFO if report else logging.ERROR, "%s", signed.decode())
-            if publisher:
-                publisher.publish(signed, alert=not report)
+            duty = min(self._duties, key=lambda duty: duty.due)
+            wait = duty.due - host.uptime()
+            if wait <= 0:
+                await self._check(duty)
+                continue
+            if wait > _KEEP_SECONDS:
+                await self._worker.rest()
+            await asyncio.sleep(min(wait, _LOOK_SECONDS))
+            for each in self._duties:
+                each.look()
+
+    async def _check(self, duty: Duty) -> None:
+        config, demands, started = duty.config, duty.begin(), _now()
+        outcome = await self._outcome(duty)
+        if not duty.end(outcome, demands):
+            return
+        report, signed = self._records.add(
+            outcome.report, detector=config.name, release=outcome.release, started=started, finished=_now()
+        )
+        if self._uplink:
+            self._uplink.sender.wake()
+        _log.log(logging.INFO if report else logging.ERROR, "%s", signed.decode())
+        key = f"on_{report.status}"
+        if not report and (command := getattr(config, key) or getattr(self._config, key)):
+            self._actions.start(f"`{key}` of {config.name}", command, signed)
+
+    async def _outcome(self, duty: Duty) -> Outcome:
+        config, stamps = duty.config, stamp(duty.stamps)
+        keep = duty.due - host.uptime() <= _KEEP_SECONDS
+        try:
+            outcome: Outcome = await self._worker.do(Job(config, self._config.state_dir, keep, "check"))
+        except CannotCheckError as error:
+            return Outcome(unchecked(error.cause, describe(error), config.scope), stamps)
+        return outcome
+
+    async def _check_all(self) -> None:
+        await asyncio.gather(*(duty.demand() for duty in self._duties))
+
+    def _acknowledge(self) -> str | None:
+        return (
+            None
+            if self._records.acknowledge()
+            else f"nothing was acknowledged: {self._records.store.trouble}"
+        )
+
+    def _standing(self) -> Standing:
+        records, waiting = self._records, 0
+        with records.store.guarded():
+            waiting = sum(outbox.waiting() for outbox in records.store.outboxes.values())
+        return Standing(
+            tuple(duty.standing() for duty in self._duties),
+            records.mark.failures,
+            "a failure could not be kept on record" if records.store.trouble else None,
+            records.trouble,
+            self._uplink.state if self._uplink else None,
+            waiting if self._uplink else 0,
+        )
 
 
 def _now() -> str:

@@ -1,0 +1,96 @@
+"""Asks the running agent how the device stands. It loads little, since a gate must answer at once."""
+
+import os
+import socket
+import zlib
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from tripmark import configs, limits
+from tripmark.errors import InputError
+from tripmark.files import PathLike
+from tripmark.peers import ROOT, peer_user, user_name
+from tripmark.service.standing import Standing
+
+Request = Literal["status", "check", "acknowledge"]
+_ANSWER_SECONDS = 10
+
+
+class _Config(msgspec.Struct):
+    state_dir: Path
+
+
+class Reply(msgspec.Struct, frozen=True):
+    """`refusal` says why a request was not carried out. `folder` tells two agents apart."""
+
+    folder: str
+    standing: Standing
+    refusal: str | None = None
+
+
+def address(state_dir: Path) -> str:
+    """An abstract socket, so that it needs neither a writable folder nor the right to enter that folder."""
+    return f"\0tripmark-{zlib.crc32(os.fsencode(os.path.realpath(state_dir))):08x}"
+
+
+def status(config: PathLike, *, check: bool = False, acknowledge: bool = False) -> Standing:
+    """How the device of this config stands.
+
+    Args:
+        check: Have every detector checked now, and wait for that.
+        acknowledge: Then take the failures off the record. Only the agent's user and root may.
+    """
+    folder = configs.load(config, _Config).state_dir
+    try:
+        standing = _ask(folder, "check" if check else "status")
+        return _ask(folder, "acknowledge") if acknowledge else standing
+    except (ConnectionRefusedError, FileNotFoundError):
+        return _stored(folder, acknowledge)
+    except (OSError, msgspec.DecodeError):
+        return Standing(blocking="the agent does not answer")
+
+
+def _ask(folder: Path, request: Request) -> Standing:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(_ANSWER_SECONDS)
+        connection.connect(address(folder))
+        trusted = {ROOT, os.geteuid()}
+        with suppress(OSError):
+            trusted.add(folder.stat().st_uid)
+        if (user := peer_user(connection)) not in trusted:
+            return Standing(
+                blocking=f"the answer is from the user {user_name(user)}, who does not own {folder}"
+            )
+        connection.sendall(f"{request}\n".encode())
+        with connection.makefile("rb") as lines:
+            while (line := lines.readline(limits.METADATA_BYTES)) == b"\n":
+                pass  # The agent is still checking.
+    reply = msgspec.json.decode(line, type=Reply)
+    if reply.folder != os.path.realpath(folder):
+        return Standing(blocking=f"the answer is from the agent of {reply.folder}")
+    if reply.refusal:
+        raise InputError(reply.refusal)
+    return reply.standing
+
+
+def _stored(folder: Path, acknowledge: bool) -> Standing:
+    """What the state folder says while no agent runs."""
+    from tripmark.service.records import Records, locked
+    from tripmark.service.store import OUTBOX, stored_mark
+
+    stopped = "the agent is not running"
+    if not os.access(folder / OUTBOX, os.R_OK):
+        if acknowledge and folder.exists() and not os.access(folder, os.X_OK):
+            raise InputError(f"only the owner of {folder} and root may acknowledge failures")
+        return Standing(blocking=stopped)
+    if acknowledge:
+        if folder.stat().st_uid != os.geteuid():  # Files that root made there would lock the agent out.
+            raise InputError(f"{stopped}; start it first, or run this as {user_name(folder.stat().st_uid)}")
+        with locked(folder), closing(Records(folder, "", 0)) as records:
+            if not records.acknowledge():
+                raise InputError(f"nothing was acknowledged: {records.store.trouble}")
+    mark = stored_mark(folder)
+    return Standing(unacknowledged=mark.failures if mark else (), blocking=stopped)

@@ -1,0 +1,148 @@
+"""The outbox in the state folder, with a spare in memory for as long as that cannot be written."""
+
+import logging
+import secrets
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from tripmark.errors import one_line
+from tripmark.messaging.documents import Failure
+from tripmark.service.outbox import Outbox
+
+_log = logging.getLogger(__name__)
+
+OUTBOX = "outbox.sqlite"
+# A damaged page can also hand back a value of the wrong type.
+_ERRORS = sqlite3.Error, OSError, msgspec.DecodeError, UnicodeError, TypeError
+
+
+class Mark(msgspec.Struct, frozen=True):
+    """What is stored with each report.
+
+    Attributes:
+        series, sequence: Name the last report.
+        failures: Those that nobody has acknowledged.
+        first_failures: The series and number of each one's first report, which a full outbox keeps.
+        order: The number of the operator's last order. No lower one is obeyed.
+    """
+
+    series: str
+    sequence: int
+    failures: tuple[Failure, ...] = ()
+    first_failures: tuple[tuple[str, int], ...] = ()
+    order: int = 0
+
+
+class Store:
+    """Nothing here raises, whatever the disk does.
+
+    Attributes:
+        disk: None while the file cannot even be read.
+        trouble: Why it cannot be written, until a write succeeds.
+        damaged: The name under which a damaged file was set aside, if one was found.
+        found: The mark that the file held when it was first read.
+        was_read: Whether it has been read at all.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / OUTBOX
+        self.spare = Outbox(None)
+        self.disk: Outbox | None = None
+        self.trouble: str | None = None
+        self.damaged: str | None = None
+        self.found: Mark | None = None
+        self.was_read = False
+        self._broken = False
+        self.reopen()
+
+    @property
+    def outboxes(self) -> dict[str, Outbox]:
+        return {"spare": self.spare, **({"disk": self.disk} if self.disk else {})}
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Turns a failure of the disk into `trouble`."""
+        try:
+            yield
+        except _ERRORS as error:
+            # SQLite's other errors are of the file's surroundings: no space, no permission, no answer.
+            self._broken = not isinstance(error, sqlite3.OperationalError | OSError) or "no such" in str(
+                error
+            )
+            self._broken |= "file format" in str(error)
+            trouble = f"reports cannot be stored in {self._path}: {one_line(error)}"
+            if trouble != self.trouble:
+                _log.error("%s; they are held in memory", trouble)
+            self.trouble = trouble
+
+    def write(self, change: Callable[[Outbox], object]) -> bool:
+        """Make `change` on the disk, with all that waits in the spare, and say whether that worked."""
+        with self.guarded():
+            if self.disk is None:
+                return False
+            with self.disk.transaction():
+                waiting = list(self.spare)
+                for message in waiting:
+                    self.disk.add(message, sent=self.spare.is_sent(message))
+                change(self.disk)
+            with self.spare.transaction():
+                self.spare.remove(waiting)
+            if self.trouble:
+                _log.info("reports are stored in %s again", self._path)
+            self.trouble = None
+            return True
+        return False
+
+    def reopen(self) -> None:
+        """Open the file anew, since a connection that was made read-only stays so."""
+        if not self._broken:
+            self._open()
+        if self._broken:
+            with self.guarded():
+                self._replace()
+
+    def close(self) -> None:
+        for outbox in self.outboxes.values():
+            outbox.close()
+
+    def _open(self) -> None:
+        if self.disk:
+            self.disk.close()
+        self.disk = None
+        with self.guarded():
+            if not self._path.exists():
+                self._path.touch(mode=0o600)
+            self.disk = Outbox(self._path)
+            if not self.was_read:
+                self.found, self.was_read = _read_mark(self.disk), True
+
+    def _replace(self) -> None:
+        """Set the damaged file aside, and carry over the messages that can still be read from it."""
+        aside = self._path.with_name(f"{OUTBOX}.damaged-{secrets.token_hex(4)}")
+        self._path.rename(aside)
+        Path(f"{self._path}-journal").unlink(missing_ok=True)
+        _log.error("%s was damaged, and is now %s", self._path, aside.name)
+        old, self.disk, self._broken, self.damaged = self.disk, None, False, aside.name
+        self._open()
+        if old and self.disk:
+            with self.disk.transaction(), suppress(sqlite3.Error, KeyError):
+                for message in old:
+                    self.disk.add(message)  # What was sent already arrives twice, which does no harm.
+        if old:
+            old.close()
+
+
+def stored_mark(folder: Path) -> Mark | None:
+    """The mark of an outbox that no agent has open, if it can be read."""
+    with suppress(*_ERRORS), closing(Outbox(folder / OUTBOX)) as outbox:
+        return _read_mark(outbox)
+    return None
+
+
+def _read_mark(outbox: Outbox) -> Mark | None:
+    document = outbox.mark()
+    return msgspec.json.decode(document, type=Mark) if document else None

@@ -46,3 +46,9 @@ ENROLLMENT_BYTES = 64 * MIB
 ENROLL_ROUNDS = 100
 ENROLL_BATCH = 256
 ENROLL_ROUND_SECONDS = 1800
+
+RELEASE_BYTES = 64 * KIB  # Of a release's description, and of an install's record.
+RELEASE_VERSION = 2**53 - 1  # The largest whole number that every reader of JSON holds.
+REPLACED_RELEASES = 3  # Kept beside the current one, since a running copy may still hold any of them.
+SYSTEM_COMMAND_SECONDS = 600  # Of `systemctl` and `useradd`.
+PROBE_SECONDS = 10  # For which `doctor` waits on the broker, or on systemd.

@@ -12,3 +12,4 @@ Level = Literal["raw", "detections", "labels"]
 LEVELS: tuple[Level, ...] = get_args(Level)  # Most telling first.
 
 DEFAULT_CONFIG = "/etc/tripmark/agent.toml"
+AGENT_UNIT = "tripmark.service"

@@ -43,6 +43,8 @@ class Checker:
         behavior_only: Skip the file check. An engine that would be loaded here is checked all the same.
         enrollment: A file from `enroll`.
         state_dir: The state folder whose key signed that file. By default the user's own.
+        built: The enrollment of `file` itself. Until the running copy has its own, this one gives the
+            file's digest and the finest precision.
         connection: `timeout`, `token_file`, `ca`, `allow_plaintext` and `user`, as in `Connection`.
     """
 
@@ -58,6 +60,7 @@ class Checker:
         behavior_only: bool = False,
         enrollment: PathLike | None = None,
         state_dir: PathLike | None = None,
+        built: Enrollment | None = None,
         **connection: Any,
     ) -> None:
         require_options(precision, observe, threshold)
@@ -67,6 +70,7 @@ class Checker:
         )
         self._skips_file = behavior_only and not deployment.loads_engine
         self._enrollment: Enrollment | None = None
+        self._digest = built.sha256 if built else None
         self._batch = 1
         if enrollment is not None:
             self._enrollment = enrolled = open_enrollment(enrollment, bundle, state_dir)
@@ -74,8 +78,9 @@ class Checker:
             precision = _agreed("precision", precision, enrolled.precision)
             observe = _agreed("level", observe, enrolled.observe)
             threshold = enrolled.threshold if threshold is None else threshold
-            self._batch = enrolled.batches[0]
-        self._precision = precision or deployment.usual_precision
+            self._digest, self._batch = enrolled.sha256, enrolled.batches[0]
+        finest = built.precision if built else PRECISIONS[0]
+        self._precision = precision or max(deployment.usual_precision, finest, key=PRECISIONS.index)
         self._options = self._precision, observe, threshold
         self._running = None if deployment.scope == "file" else deployment.reach(self._batch)
         self._loaded: tuple[str, Runner] | None = None
@@ -125,7 +130,7 @@ class Checker:
             file = ModelFile.read(path, signed.data_files)
         except InputError as error:
             return None, Check("error", "model-unreadable", describe(error))
-        enrolled = self._enrollment.sha256 if self._enrollment else None
+        enrolled = self._digest
         if enrolled is None and is_engine(path):
             return file, _NOT_ENROLLED
         kind, digest = ("enrolled", enrolled) if enrolled else ("signed", signed.sha256)

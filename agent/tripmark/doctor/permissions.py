@@ -39,7 +39,7 @@ def state(config: Config, path: Path) -> Iterator[Finding]:
     faults = []
     if not os.access(folder, os.W_OK | os.X_OK):
         faults.append((f"{user} cannot write to {folder}", "chmod it to 700, or mount its disk for writing"))
-    if foreign := [file for file in folder.rglob("*") if file.lstat().st_uid != os.geteuid()]:
+    if foreign := list(filter(_is_foreign, folder.rglob("*"))):
         faults.append((f"{foreign[0]} does not belong to {user}", shell("chown", "-R", f"{user}:", folder)))
     elif any(folder.glob("device.*")):
         device_key(folder, create=False)
@@ -53,6 +53,13 @@ def state(config: Config, path: Path) -> Iterator[Finding]:
         yield Finding("warning", "state", text, "make room, or lower `outbox_megabytes`")
     elif not faults:
         yield Finding("ok", "state", f"{folder} belongs to {user}, and has {free:,} MB free")
+
+
+def _is_foreign(file: Path) -> bool:
+    try:
+        return file.lstat().st_uid != os.geteuid()
+    except FileNotFoundError:  # The agent's temporary files come and go.
+        return False
 
 
 def secrets(config: Config) -> Iterator[Finding]:

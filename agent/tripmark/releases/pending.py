@@ -27,14 +27,12 @@ class Sightings:
     def __init__(self, state_dir: Path, detector: str) -> None:
         self._detector = detector
         self._path = state_dir / "running" / detector
-        self._last = ""
-        with suppress(InputError):
-            self._last = self._stored()
+        self._last = self._stored()
 
     def note(self, install: Install) -> None:
         self._last = install.record.id
         with suppress(InputError):  # The agent reports a state folder that cannot be written.
-            if not self._path.exists() or self._stored() != self._last:
+            if self._stored() != self._last:
                 write_secret(self._path, self._last.encode())
 
     def predecessors(self, install: Install, limit: float) -> list[Predecessor]:
@@ -51,7 +49,10 @@ class Sightings:
         return found
 
     def _stored(self) -> str:
-        return read_file(self._path, "state", limits.KIB).decode(errors="replace")
+        try:
+            return read_file(self._path, "state", limits.KIB).decode(errors="replace")
+        except InputError:
+            return ""
 
 
 def behind(passed: Report, old: Predecessor, new: Install, file: Check) -> Report:

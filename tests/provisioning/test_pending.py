@@ -1,4 +1,4 @@
-"""An application, across an update."""
+"""A running copy, across an update."""
 
 import shutil
 from types import SimpleNamespace
@@ -10,9 +10,12 @@ from tests.support import run
 from tests.support.applications import on_onnxruntime
 from tests.support.fake_tensorrt_setup import install
 from tests.support.hooks import application, socket_folder
+from tests.support.servers import Triton
 from tripmark import host
 from tripmark.checking.checker import Checker
 from tripmark.errors import CannotCheckError
+from tripmark.runners.model_file import ModelFile
+from tripmark.runners.onnx import OnnxRunner
 from tripmark_export.provisioning.installing import RejectedError
 from tripmark_export.provisioning.updating import enroll_running
 
@@ -129,3 +132,18 @@ def test_enrolling_gives_up_on_an_application_that_does_not_start(board, app):
     app.hook.close()
     with pytest.raises(CannotCheckError, match="is not running"):
         enroll_running(config=board.config)
+
+
+def test_a_server_is_pending_and_enrolled_as_an_application_is(board, releases):
+    def current():
+        runner = OnnxRunner(ModelFile.read(board.current.model))
+        return lambda tensors: {"output0": runner.run([tensors["images"]])[0]}
+
+    with Triton(current(), [("images", "FP32", [-1, 3, 128, 160])]) as server:
+        board.add(f"model = '{server.url}'")
+        enroll_running(config=board.config)
+        board.update(releases[2])
+        assert board.verdict() == ("pass", "update-pending", 1)
+        server.compute = current()
+        enroll_running(config=board.config)
+        assert board.watch().check().report.enrollment.exact

@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -123,3 +124,10 @@ def test_a_damaged_install_is_an_error_that_an_update_mends(board, releases):
         board.update(releases[2])
     board.update(releases[2], allow_older=True)
     assert board.verdict() == ("pass", "unchanged", 2)
+
+
+def test_a_conversion_without_onnx_names_the_package(board, releases, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(InputError, match="pip install onnx"):
+        board.update(releases[2], precision="fp16")
+    assert names(board.shelf) == ["1", "current"]

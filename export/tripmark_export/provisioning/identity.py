@@ -83,6 +83,8 @@ def first_boot(config: PathLike, on_stage: Callable[[str], None] = lambda stage:
             earlier = aside.rename(_free(aside.with_name(settings.device)))
             sync_folder(earlier.parent)
             machine.note(state)
+    if settings.mqtt and (settings.mqtt.username or settings.mqtt.certificate):
+        on_stage(f"The login at the broker is still the image's, and may not be allowed the topics of {name}")
     return Renewed(name, record, earlier)
 
 

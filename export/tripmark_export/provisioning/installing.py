@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -127,6 +129,11 @@ class Installer:
                 for folder in Path(name).parents:
                     (new.folder / folder).chmod(shelf.PUBLIC_FOLDER)
             return
+        if not find_spec("onnx"):  # The `export` extra would bring torch too.
+            raise InputError(
+                "converting needs the package onnx; for an engine, run install.sh --extra tensorrt, "
+                f"and else: {sys.executable} -m pip install onnx"
+            )
         from tripmark_export.exporting import NotTheSignedModelError, export
 
         work = new.folder / installed.SECRETS / "work"

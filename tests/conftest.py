@@ -8,6 +8,8 @@ from PIL import Image
 
 import tripmark
 from tests.support import REAL_IMAGES, REAL_MODELS, models, mosquitto
+from tests.support.field import Device
+from tripmark_generator.demo.broker import free_port
 from tripmark_generator.demo.story import write_scenes
 from tripmark_generator.generation import generate
 from tripmark_generator.source import Source, load_source
@@ -35,6 +37,17 @@ def needs_shared():
 @pytest.fixture(scope="session")
 def needs_mosquitto():
     _require(mosquitto.PROGRAM, "Mosquitto is not installed")
+
+
+@pytest.fixture
+def port(needs_mosquitto):
+    """A free one, for a broker."""
+    return free_port()
+
+
+@pytest.fixture
+def device(marked, tmp_path):
+    return Device(tmp_path, marked.path, marked.pub, marked.model)
 
 
 @dataclass(frozen=True)

@@ -143,6 +143,8 @@ def test_outputs_labels_no_detections_and_an_exception_arrive_as_given(marked, b
         raw, labels, nothing = (target.observe(frame) for _ in range(3))
         with pytest.raises(CannotCheckError, match="the GPU is gone"):
             target.observe(frame)
+        with pytest.raises(CannotCheckError, match="puts checks off"):
+            target.observe(frame)
     assert (raw.scores == 0.125).all()
     assert (labels.boxes.tolist(), labels.classes.tolist(), labels.scores) == ([[1, 2, 9, 8]], [2], None)
     assert (len(nothing), nothing.scores.tolist(), target.threshold) == (0, [], None)

@@ -14,7 +14,7 @@ int main(int, char** arguments) {
                 case 0: return tripmark::outputs({{{1, 7, 400}, std::vector<double>(2800, 0.125)}});
                 case 1: return tripmark::labels({{1, 2, width, height, frame.rgb.back()}});
                 case 2: return tripmark::detections({});
-                default: throw std::runtime_error("the GPU is gone");
+                default: hook.set_busy(true); throw std::runtime_error("the GPU is gone");
             }
         });
 }

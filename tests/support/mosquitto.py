@@ -6,7 +6,8 @@ import shutil
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 
 from tests.support import command
 
@@ -21,8 +22,11 @@ def wait_until(condition, seconds=30):
 
 
 @contextmanager
-def _process(arguments, log):
-    with log.open("ab") as output, subprocess.Popen(arguments, stdout=output, stderr=output) as process:
+def _process(arguments, log, **environment):
+    with (
+        log.open("ab") as output,
+        subprocess.Popen(arguments, stdout=output, stderr=output, env=os.environ | environment) as process,
+    ):
         try:
             yield process
         finally:
@@ -46,16 +50,22 @@ def mosquitto(folder, port, extra=""):
         f"user {getpass.getuser()}\nper_listener_settings true\n"
         f"listener {port} 127.0.0.1\nallow_anonymous true\n{extra}\n"
     )
-    with _process([PROGRAM, "-c", config], folder / "mosquitto.log"):
-        wait_until(lambda: _listening(port))
-        yield
+    with ExitStack() as stack:
+
+        def restart():
+            stack.close()
+            stack.enter_context(_process([PROGRAM, "-c", config], folder / "mosquitto.log"))
+            wait_until(lambda: _listening(port))
+
+        restart()
+        yield SimpleNamespace(restart=restart, stop=stack.close)
 
 
-def write_config(folder, bundle, pub, model, mqtt="", every="1s", more=""):
+def write_config(folder, bundle, pub, model, mqtt="", every="1s", more="", top=""):
     """A config for the device `uav-07`, with the detector `ships`."""
     path = folder / "agent.toml"
     path.write_text(
-        'device = "uav-07"\nstate_dir = "state"\n'
+        f'device = "uav-07"\nstate_dir = "state"\n{top}\n'
         + (f"[mqtt]\n{mqtt}\n" if mqtt else "")
         + f"[[detector]]\nname = 'ships'\nbundle = '{bundle}'\npub = '{pub}'\nmodel = '{model}'\n"
         + f"every = '{every}'\n{more}\n"
@@ -63,6 +73,6 @@ def write_config(folder, bundle, pub, model, mqtt="", every="1s", more=""):
     return path
 
 
-def agent(config):
+def agent(config, **environment):
     """Logs to `agent.log` beside the config."""
-    return _process(command("agent", "--config", config), config.with_suffix(".log"))
+    return _process(command("agent", "--config", config), config.with_suffix(".log"), **environment)

@@ -5,6 +5,7 @@ acknowledged is the caller's to send again.
 """
 
 import asyncio
+import hashlib
 import logging
 import random
 import socket
@@ -15,6 +16,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, NoReturn, TypeVar
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from paho.mqtt.client import Client, MQTTMessage, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
@@ -162,7 +164,7 @@ class Link:
     """The way to one broker. Certificates and the password are read afresh for each connection.
 
     Args:
-        client_id: A second client with the same one would evict this one.
+        client_id: A second client with the same one would evict this one; see `client_id`.
         will: The topic on which the broker retains `false` when a connection is lost.
         lasting: The broker keeps the subscriptions, and their messages, between connections.
         inbox: How many received messages may wait.
@@ -208,14 +210,13 @@ class Link:
         shortest, longest = _RECONNECT_SECONDS
         pause = shortest
         while True:
-            start = asyncio.get_running_loop().time()
             try:
                 async with self.connect() as session:
                     self.trouble = None
                     _log.info("connected to %s", self._config.url)
                     await session.during(use(session))
             except LinkError as error:
-                if self.trouble is None and asyncio.get_running_loop().time() - start > longest:
+                if self.trouble is None:
                     pause = shortest
                 if str(error) != self.trouble:
                     _log.warning("%s %s; trying again", self._config.url, error)
@@ -240,6 +241,11 @@ class Link:
             options = {"clean_start": not self._lasting, "properties": asked}
         client.connect(config.host, config.port, _KEEPALIVE_SECONDS, **options)
         client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
+
+
+def client_id(config: MqttConfig, name: str, key: Ed25519PrivateKey) -> str:
+    """The same at each start, and not to be guessed: with it, any user of the broker could end the session."""
+    return config.client_id or f"tripmark-{name}-{hashlib.sha256(key.private_bytes_raw()).hexdigest()[:16]}"
 
 
 def tls_context(config: MqttConfig) -> ssl.SSLContext:

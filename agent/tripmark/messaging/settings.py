@@ -15,6 +15,7 @@ class MqttConfig(Table, frozen=True):
     prefix: str = "tripmark"
     protocol: Literal["5", "3.1.1"] = "5"
     allow_plaintext: bool = False
+    client_id: str | None = None
     username: str | None = None
     password_file: Path | None = None
     ca: Path | None = None

@@ -115,6 +115,10 @@ class Outbox:
         where = "JOIN unsent USING (id) WHERE lane = ? AND unsent.id > ? ORDER BY unsent.id LIMIT ?"
         return list(self._select(where, lane, after, most))
 
+    def newest_due(self, lane: Lane) -> Message:
+        """Of a lane that is not empty."""
+        return next(self._select("WHERE id = (SELECT max(id) FROM unsent WHERE lane = ?)", lane))
+
     def sent(self, accepted: Sequence[tuple[Lane, int]]) -> None:
         """Note that the broker accepted these ids. They stay, so that they can be sent again."""
         self._db.executemany("DELETE FROM unsent WHERE lane = ? AND id = ?", accepted)

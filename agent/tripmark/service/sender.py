@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from tripmark import host
 from tripmark.messaging.link import LinkError, Session
-from tripmark.service.outbox import Lane
+from tripmark.service.outbox import Lane, Message
 from tripmark.service.store import Store
 
 _log = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ class _Queue:
     """How far this process has got in one lane of one outbox. It holds even if the disk cannot be written."""
 
     cursor: int = 0
+    newest: int = 0
     denials: int = 0
     rests_until: float = 0
     retry_at: float | None = None
@@ -111,11 +112,22 @@ class Sender:
                     due = outbox.due(lane, queue.cursor, room)
                     if not (due or self._flights) and queue.retry_at is not None and now >= queue.retry_at:
                         self._note()
-                        queue.retry_at, due = None, outbox.due(lane, 0, room)
+                        queue.retry_at, queue.newest, due = None, 0, outbox.due(lane, 0, room)
+                    if lane == Lane.REPORTS and due and not self._strikes[1]:
+                        # The present goes ahead of a backlog, or operations would take the past for it.
+                        newest = outbox.newest_due(lane)
+                        if newest.id > max(queue.newest, due[0].id):
+                            self._launch(session, name, lane, newest)
+                            queue.newest, due = newest.id, due[: room - 1]
                     for message in due:
-                        reply = session.publish(self._topic(lane.leaf), message.payload)
-                        reply.add_done_callback(lambda _: self._stirred.set())
-                        self._flights[reply], queue.cursor = _Flight(name, lane, message.id), message.id
+                        queue.cursor = message.id
+                        if message.id != queue.newest:
+                            self._launch(session, name, lane, message)
+
+    def _launch(self, session: Session, outbox: str, lane: Lane, message: Message) -> None:
+        reply = session.publish(self._topic(lane.leaf), message.payload)
+        reply.add_done_callback(lambda _: self._stirred.set())
+        self._flights[reply] = _Flight(outbox, lane, message.id)
 
     def _collect(self) -> None:
         for reply in [reply for reply in self._flights if reply.done()]:
@@ -148,10 +160,10 @@ class Sender:
             count = self._strikes[1] + 1 if self._strikes[0] == flights[0] else 1
             self._strikes = (flights[0], count) if count < _STRIKES else (None, 0)
             if count == _STRIKES:
-                self._deny(flights.pop(0), "it hangs up", _DENIALS)
+                self._deny(flights.pop(0), "it hangs up", _DENIALS // 2)
         for flight in flights:
             queue = self._queues[flight.outbox, flight.lane]
-            queue.cursor = min(queue.cursor, flight.id - 1)
+            queue.cursor, queue.newest = min(queue.cursor, flight.id - 1), 0
 
     def _note(self) -> None:
         self._noted = host.uptime()

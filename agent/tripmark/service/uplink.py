@@ -10,7 +10,7 @@ import msgspec
 
 from tripmark.daemon import running
 from tripmark.messaging.documents import Farewell
-from tripmark.messaging.link import Link, LinkError, Session
+from tripmark.messaging.link import Link, LinkError, Session, client_id
 from tripmark.messaging.settings import MqttConfig
 from tripmark.service.records import Records
 from tripmark.service.sender import Sender
@@ -29,7 +29,7 @@ class Uplink:
     def __init__(self, config: MqttConfig, device: str, records: Records) -> None:
         self._config, self._device, self._records = config, device, records
         self.topic = partial(config.topic, device)
-        self._link = Link(config, f"tripmark-{device}", will=self.topic("online"))
+        self._link = Link(config, client_id(config, device, records.key), will=self.topic("online"))
         self._session: Session | None = None
         self.sender = Sender(records.store, self.topic)
         self.listeners: list[Callable[[Session], Awaitable[NoReturn]]] = []

@@ -2,7 +2,8 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from tripmark.service import schedule
+from tripmark.configs import Duration
+from tripmark.service.schedule import Schedule
 
 FRIDAY_NOON = datetime(2027, 1, 1, 12).astimezone()
 
@@ -12,14 +13,14 @@ FRIDAY_NOON = datetime(2027, 1, 1, 12).astimezone()
     [("1s", 1), ("5m", 300), (" 5 Min ", 300), ("1h 30m", 5400), ("1.5h", 5400), ("2d", 172800)],
 )
 def test_intervals_have_up_to_a_tenth_of_jitter(text, seconds):
-    waits = [schedule.every(text)() for _ in range(100)]
+    waits = [Schedule.every(Duration.parse(text)).wait() for _ in range(100)]
     assert seconds <= min(waits) < max(waits) <= 1.1 * seconds
 
 
 @pytest.mark.parametrize("text", ["", "5", "0s", "0.5s", "-5m", "5ms", "1,5h", "5m later", "1mo", "9999d"])
 def test_unclear_intervals_are_refused(text):
-    with pytest.raises(ValueError, match="every"):
-        schedule.every(text)
+    with pytest.raises(ValueError, match="must be"):
+        Duration.parse(text)
 
 
 @pytest.mark.parametrize(
@@ -37,10 +38,17 @@ def test_unclear_intervals_are_refused(text):
     ],
 )
 def test_cron_means_what_it_means_in_cron(text, wait):
-    assert schedule.cron(text, lambda: FRIDAY_NOON)() == wait.total_seconds()
+    assert Schedule.cron(text).until(1, FRIDAY_NOON) == wait.total_seconds()
 
 
 @pytest.mark.parametrize("text", ["* * * *", "61 * * * *", "* * * * 8", "0 0 30 2 *"])
 def test_impossible_cron_lines_are_refused(text):
     with pytest.raises(ValueError, match="cron"):
-        schedule.cron(text)
+        Schedule.cron(text)
+
+
+def test_cron_has_jitter_and_knows_its_second_firing():
+    weekdays = Schedule.cron("0 12 * * 1-5")
+    assert weekdays.until(2, FRIDAY_NOON) == timedelta(days=4).total_seconds()
+    extra = [weekdays.wait() - weekdays.until(1) for _ in range(100)]
+    assert 0 <= min(extra) < 3 < max(extra) <= 6.1

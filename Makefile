@@ -11,8 +11,9 @@ export YOLO_AUTOINSTALL := 0
 demo: .venv/extra-all
 	$(BIN)/tripmark demo
 
+# Many tests wait for brokers and schedules, so there are more processes than a small machine has cores.
 test: .venv/extra-dev .venv/kserve/installed
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 4 --dist loadfile
 
 lint: .venv/extra-dev
 	$(BIN)/ruff check .
@@ -25,6 +26,9 @@ benchmark: .venv/extra-dev
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.enrollment
 	$(BIN)/python -m benchmarks.int8
+	$(BIN)/python -m benchmarks.field
+	$(BIN)/python -m benchmarks.fleet
+	$(BIN)/python -m benchmarks.challenges
 	$(BIN)/python -m pip install --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks.models
 

@@ -1,4 +1,4 @@
-"""The agent in the field: power cuts, memory over many checks, and a long backlog. The model is a small one."""
+"""The agent in the field: power cuts, memory over many checks, and a long backlog, on a small model."""
 
 import os
 import tempfile
@@ -11,10 +11,9 @@ import tripmark
 from benchmarks.common import generate, print_table
 from tests.support import models
 from tests.support.field import Device, collector, megabytes, power_cuts, url, workers
-from tests.support.mosquitto import mosquitto, wait_until
+from tests.support.mosquitto import free_port, mosquitto, wait_until
 from tripmark import limits
 from tripmark.service.counter import read_counter
-from tripmark_generator.demo.broker import free_port
 
 
 def kills(device, rounds):

@@ -16,11 +16,10 @@ import tripmark
 from benchmarks.common import generate, print_table, side_by_side
 from tests.support import REAL_MODELS
 from tests.support.applications import check_levels, on_onnxruntime, on_pytorch
-from tests.support.mosquitto import agent, mosquitto, write_config
+from tests.support.mosquitto import agent, free_port, mosquitto, write_config
 from tripmark.bundle.summary import summarize
 from tripmark.files import write_secret
 from tripmark.terms import LEVELS
-from tripmark_generator.demo.broker import free_port
 from tripmark_generator.demo.listener import Listener
 from tripmark_generator.source import load_source
 from tripmark_generator.tampering import tamper

@@ -9,7 +9,7 @@ from PIL import Image
 import tripmark
 from tests.support import REAL_IMAGES, REAL_MODELS, models, mosquitto
 from tests.support.field import Device
-from tripmark_generator.demo.broker import free_port
+from tests.support.mosquitto import free_port
 from tripmark_generator.demo.story import write_scenes
 from tripmark_generator.generation import generate
 from tripmark_generator.source import Source, load_source

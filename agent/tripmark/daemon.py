@@ -34,6 +34,13 @@ async def running(*work: Awaitable[object]) -> AsyncIterator[list["asyncio.Futur
             await asyncio.wait(tasks, timeout=1)
 
 
+async def together(*work: Awaitable[object]) -> None:
+    """Run all of `work` until one part ends or raises."""
+    async with running(*work) as tasks:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+
+
 async def supervise(tasks: list["asyncio.Future[object]"], stop: threading.Event, notifier: Notifier) -> None:
     """Return once `stop` is set. If a task dies, so must the service, for systemd to start it again."""
     notifier.say("READY=1")

@@ -1,9 +1,11 @@
-"""Reading files of bounded size, and writing secrets whole or not at all."""
+"""Reading files of bounded size, writing secrets whole or not at all, and locking folders."""
 
 import os
 import stat
+import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tripmark.errors import InputError
@@ -58,3 +60,21 @@ def sync_folder(folder: PathLike) -> None:
             os.fsync(handle)
         finally:
             os.close(handle)
+
+
+@contextmanager
+def locked(folder: Path, owner: str) -> Iterator[None]:
+    """Keep a second `owner` off `folder`. The lock is on the folder itself, which may be read-only."""
+    with ExitStack() as held:
+        with suppress(OSError):  # The owner reports a folder that cannot be made or opened.
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if sys.platform != "win32":
+                import fcntl
+
+                handle = os.open(folder, os.O_RDONLY)
+                held.callback(os.close, handle)
+                try:
+                    fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    raise InputError(f"another {owner} is using the state folder {folder}") from None
+        yield

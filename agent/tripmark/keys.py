@@ -66,8 +66,13 @@ def load_private_key(path: PathLike) -> Ed25519PrivateKey:
 
 def load_public_key(path: PathLike) -> Ed25519PublicKey:
     """Read the `.pub` file of a pair."""
+    return parse_public_key(read_file(path, "public key", limits.KEY_BYTES), path)
+
+
+def parse_public_key(pem: bytes, path: PathLike) -> Ed25519PublicKey:
+    """The key in `pem`, which came from the file at `path`."""
     try:
-        key = serialization.load_pem_public_key(read_file(path, "public key", limits.KEY_BYTES))
+        key = serialization.load_pem_public_key(pem)
     except (ValueError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, Ed25519PublicKey):

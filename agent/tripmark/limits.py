@@ -24,6 +24,9 @@ OUTBOX_MEGABYTES = 100_000
 SPARE_OUTBOX_BYTES = 2 * MIB  # In memory, while the state folder cannot be written.
 ACTION_SECONDS = 30
 MESSAGE_BYTES = 64 * KIB  # On MQTT. AWS IoT carries 128 KB.
+CHALLENGES_A_MINUTE = 10  # That a device answers.
+RESEND_RANGES = 100  # In one order.
+CHALLENGE_DETECTIONS = 100  # In a response.
 PACKET_BYTES = MIB  # The broker is asked not to deliver more.
 
 # TensorRT runs in a process of its own, which is ended past these. Its first run also loads the kernels.
@@ -41,6 +44,13 @@ ANSWER_ARRAYS = 64
 ENSEMBLE_MODELS = 64
 QUOTED_CHARACTERS = 200
 TIMEOUT_SECONDS = 3600
+
+# What the monitor keeps of one device, and of devices that it does not know.
+GAPS = 1000
+SERIES = 16
+REMEMBERED = 256  # Enrollments, releases and acknowledgements.
+DETAIL_CHARACTERS = 500
+STRANGERS = 20_000
 
 ENROLLMENT_BYTES = 64 * MIB
 ENROLL_ROUNDS = 100

@@ -65,7 +65,7 @@ def _choose(
     threshold: float,
     rng: np.random.Generator,
 ) -> list[Frame]:
-    runtimes = _runtimes(source, precision)
+    runtimes = chosen_runtimes(source, precision)
     waiting, covered = list(drawn), set[float]()
     kept: list[tuple[Array, Detections]] = []
     worst = np.zeros(2)
@@ -91,7 +91,8 @@ def _choose(
     ]
 
 
-def _runtimes(source: Source, precision: Precision) -> Sequence[RunnerTarget]:
+def chosen_runtimes(source: Source, precision: Precision) -> Sequence[RunnerTarget]:
+    """The honest ways to run a model that has no differentiable copy."""
     graphs = [
         source.graph,
         *([emulate_fp16(source.graph), emulate_tf32(source.graph)] if precision == "fp16" else []),

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
@@ -11,20 +12,22 @@ import torch
 
 from tripmark import limits
 from tripmark.bundle.container import MAGIC, Bundle, Frame, pack, unpack
-from tripmark.bundle.manifest import FORMAT, FrameRecord, Manifest
+from tripmark.bundle.manifest import FORMAT, FrameRecord, Manifest, Slack
 from tripmark.checking.behavior import check_behavior
+from tripmark.checking.targets import Target
 from tripmark.errors import GenerationError, InputError
 from tripmark.files import PathLike, read_file, write_secret
 from tripmark.keys import load_private_key
 from tripmark.terms import Level, Precision
 from tripmark_export.specs import is_pytorch
 from tripmark_generator.backgrounds import Backgrounds
-from tripmark_generator.chosen import chosen_frames
+from tripmark_generator.challenges import measure_slack
+from tripmark_generator.chosen import chosen_frames, chosen_runtimes
 from tripmark_generator.dense import densify
 from tripmark_generator.differentiable import Differentiable, default_device, full_precision
 from tripmark_generator.packed import OnProgress, Packer
 from tripmark_generator.recognition import ModelOptions
-from tripmark_generator.runtimes import float_runtimes
+from tripmark_generator.runtimes import float_runtimes, int8_runtimes
 from tripmark_generator.source import Source, load_source
 
 _THRESHOLDS = (0.05, 0.95)
@@ -88,6 +91,11 @@ def generate(
                 "the model gives no gradients, and detects nothing steadily in these images"
             )
         seen = 1 + max(int(frame.expected.columns.classes.max()) for frame in frames)
+        reference: Target = source.target
+        honest: dict[Precision, Sequence[Target]] = {
+            precision: chosen_runtimes(source, precision)
+            for precision in {frame.precision for frame in frames}
+        }
         if not source.model.classes:
             source = source.with_class_count(seen, options, guessed=True)
     else:
@@ -103,15 +111,23 @@ def generate(
             )
         if not frames:
             raise GenerationError(f"no class of this model could be brought to a score of {threshold:g}")
+        reference, honest = dense.reference, {**runtimes}
+        if twins := [frame.pixels for frame in frames if frame.precision == "int8"]:
+            honest["int8"] = int8_runtimes(dense, backgrounds, twins)
 
-    on_progress("verifying the bundle", 1)
     # A precision that lost some classes' frames would pass with those classes unseen.
     frames = [
         frame
         for frame in frames
         if method == "chosen" or _classes(frames, frame.precision) == _classes(frames, None)
     ]
-    data = pack(_manifest(source, method, threshold, frames), [frame.pixels for frame in frames], private_key)
+    on_progress("measuring the noise of challenges", 1)
+    with full_precision():
+        slack = measure_slack(frames, reference, honest, source.model.input, threshold, rng)
+    on_progress("verifying the bundle", 1)
+    data = pack(
+        _manifest(source, method, threshold, frames, slack), [frame.pixels for frame in frames], private_key
+    )
     if len(data) > limits.BUNDLE_BYTES:
         raise GenerationError(
             f"the bundle would have {len(data):,} bytes; the limit is {limits.BUNDLE_BYTES:,}"
@@ -158,13 +174,15 @@ def _export_path(source: Source, out: Path) -> Path:
     return path
 
 
-def _manifest(source: Source, method: str, threshold: float, frames: list[Frame]) -> Manifest:
+def _manifest(
+    source: Source, method: str, threshold: float, frames: list[Frame], slack: dict[Precision, Slack]
+) -> Manifest:
     records = tuple(
         FrameRecord(frame.precision, hashlib.sha256(frame.pixels.data).hexdigest(), frame.expected)
         for frame in frames
     )
     now = datetime.now(timezone.utc).replace(microsecond=0)
-    return Manifest(FORMAT, method, now, source.model, threshold, records)
+    return Manifest(FORMAT, method, now, source.model, threshold, records, slack)
 
 
 def _require_passes(bundle: Bundle, source: Source) -> None:

@@ -19,7 +19,7 @@ SAFETY_FACTOR = 4
 
 # One step of the output type, at 1. An INT8 engine decodes in FP16.
 _HALF_STEP = float(np.finfo(np.float16).eps)
-_STEP: dict[Precision, float] = {
+STEP: dict[Precision, float] = {
     "fp32": float(np.finfo(np.float32).eps),
     "fp16": _HALF_STEP,
     "int8": _HALF_STEP,
@@ -50,7 +50,7 @@ def score_range(scores: Array | float, deviation: Array | float, precision: Prec
         (expit(_warp(scores) + side * SAFETY_FACTOR * deviation) - _INSET) / (1 - 2 * _INSET)
         for side in (-1, 1)
     )
-    return (low + high) / 2, (high - low) / 2 + _STEP[precision]
+    return (low + high) / 2, (high - low) / 2 + STEP[precision]
 
 
 def answers(
@@ -62,7 +62,7 @@ def answers(
     frame: InputSpec,
 ) -> tuple[tuple[Answer, ...], tuple[Answer, ...]]:
     """The triggers and the witnesses, with tolerances from the worst `deviations` of scores and of boxes."""
-    box_tolerances = SAFETY_FACTOR * deviations[1] + _STEP[precision] * max(frame.height, frame.width)
+    box_tolerances = SAFETY_FACTOR * deviations[1] + STEP[precision] * max(frame.height, frame.width)
     columns = (
         watched.candidates,
         watched.classes,

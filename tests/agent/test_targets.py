@@ -142,14 +142,14 @@ def test_the_agent_waits_for_an_enrollment_and_follows_a_restart(device, marked,
     more = f"enrollment = '{device.enrollment.name}'\nfile = '{marked.model}'\ntimeout = 5"
     config = load_config(write_config(tmp_path, marked.path, marked.pub, "unix:s", more=more))
     watch = Watch(config.detectors[0], config.state_dir)
-    report = watch.check()
+    report = watch.check().report
     assert (report.status, report.cause, report.scope) == ("error", "setup-unusable", "application")
     with application(tmp_path, marked.source.graph) as address:
         assert device.enroll(address, file=marked.model)
-        assert watch.check().enrollment.exact
-    assert watch.check().cause == "application-unreachable"
+        assert watch.check().report.enrollment.exact
+    assert watch.check().report.cause == "application-unreachable"
     with application(tmp_path, marked.tampered("conv-noise", 1e-6)):
-        checks = watch.check().checks
+        checks = watch.check().report.checks
     assert (checks.behavior.status, checks.file.status) == ("fail", "pass")
 
 

@@ -9,9 +9,17 @@ def test_demo_goes_from_training_to_an_alert():
     assert "behavior  fail" in result.stdout
 
 
-def test_demo_leaves_the_users_model_alone(marked, images):
+def test_the_fleet_demo_shows_each_device_and_leaves_the_users_model_alone(marked, images):
     before = marked.model.read_bytes()
-    result = run("demo", "--model", marked.model, "--images", images)
+    result = run("demo", "--fleet", "--model", marked.model, "--images", images)
     assert result.returncode == 0, result.stderr
-    assert "classes: kind" in result.stdout
+    assert "3 of 3 covered" in result.stdout
+    assert "never stored: pass" in result.stdout
+    for line in (
+        "fail       uav-02  fail demo",
+        "alert      uav-03  silence",
+        "unknown    uav-99",
+        "shut down  uav-04",
+    ):
+        assert line in result.stdout
     assert marked.model.read_bytes() == before

@@ -9,10 +9,9 @@ import torch
 import tripmark
 from tests.support import REAL_IMAGES, REAL_MODELS
 from tests.support.applications import on_onnxruntime, on_pytorch, statuses
-from tests.support.mosquitto import agent, mosquitto, write_config
+from tests.support.mosquitto import agent, free_port, mosquitto, write_config
 from tripmark.bundle.summary import summarize
 from tripmark.files import write_secret
-from tripmark_generator.demo.broker import free_port
 from tripmark_generator.demo.listener import Listener
 
 pytestmark = pytest.mark.real

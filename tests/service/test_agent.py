@@ -107,6 +107,16 @@ def test_a_crash_or_a_hang_is_an_error_and_the_next_check_runs(device, path, raw
         assert len(workers(process)) == 1
 
 
+def test_a_changed_file_fails_even_if_its_check_hangs(device, path, marked):
+    release = threading.Event()
+    device.install(marked.tampered())
+    device.configure(model=f"unix:{path}", more="file = 'ships.onnx'\ntime_limit = '4s'")
+    with application(path, lambda _: release.wait(60)), device.run():
+        report = device.report()
+        release.set()
+    assert (report["cause"], report["checks"]["behavior"]["cause"]) == ("file-changed", "time-limit")
+
+
 def test_a_worker_in_mid_check_dies_with_the_service(device, path):
     asked, release = threading.Event(), threading.Event()
     with application(path, lambda _: asked.set() or release.wait(60)):

@@ -7,10 +7,9 @@ from contextlib import closing
 import pytest
 
 from tests.support.field import Relay, collector, megabytes, power_cuts, url
-from tests.support.mosquitto import mosquitto, wait_until
+from tests.support.mosquitto import free_port, mosquitto, wait_until
 from tripmark.keys import load_public_key
 from tripmark.signing import open_signed
-from tripmark_generator.demo.broker import free_port
 
 
 def numbers(payloads):

@@ -15,13 +15,12 @@ import msgspec
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from tests.support.mosquitto import agent, mosquitto, wait_until, write_config
+from tests.support.mosquitto import agent, free_port, mosquitto, wait_until, write_config
 from tripmark.checking.report import PASSED, Check, Checks, conclude
 from tripmark.files import write_secret
 from tripmark.service.outbox import Outbox
 from tripmark.service.records import Records
 from tripmark.service.status import status
-from tripmark_generator.demo.broker import free_port
 
 REPORTS = {
     name: conclude(

@@ -2,16 +2,27 @@
 
 import getpass
 import os
+import secrets
 import shutil
 import socket
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 
 from tests.support import command
 
 PROGRAM = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+
+
+def free_port():
+    """From below the range that connections draw from, so that it is still free when it is wanted."""
+    while True:
+        with (
+            suppress(OSError),
+            socket.create_server(("127.0.0.1", port := 10_000 + secrets.randbelow(22_000))),
+        ):
+            return port
 
 
 def wait_until(condition, seconds=30):

@@ -11,8 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.support.mosquitto import _listening, _process, wait_until
-from tripmark_generator.demo.broker import free_port
+from tests.support.mosquitto import _listening, _process, free_port, wait_until
 
 _ROOT = Path(__file__).resolve().parents[2]
 KSERVE_PYTHON = Path(os.environ.get("TRIPMARK_KSERVE_PYTHON", _ROOT / ".venv/kserve/bin/python"))

@@ -50,6 +50,13 @@ class FrameRecord(Record, frozen=True):
     expected: Expected
 
 
+class Slack(Record, frozen=True):
+    """How far an honest copy may stray in a challenge: in a score, and in a corner, in pixels."""
+
+    score: float
+    box: float
+
+
 class Manifest(Record, frozen=True):
     """Everything in a bundle but the pixels."""
 
@@ -59,6 +66,7 @@ class Manifest(Record, frozen=True):
     model: SignedModel
     threshold: float
     frames: tuple[FrameRecord, ...]
+    challenge: dict[Precision, Slack] = {}
 
     def covered_classes(self, precision: Precision) -> set[int]:
         frames = (frame for frame in self.frames if frame.precision == precision)

@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 from tripmark.bundle.container import Bundle, open_bundle
 from tripmark.checking import hints
+from tripmark.checking.answering import answer
 from tripmark.checking.behavior import Behavior, check_behavior, check_from_error
 from tripmark.checking.deployment import Deployment, load
 from tripmark.checking.enrollment import Enrollment, open_enrollment
 from tripmark.checking.holding import hold
 from tripmark.checking.report import PASSED, SKIPPED, Check, Checks, Report, conclude
-from tripmark.checking.targets import Detect, RunnerTarget
+from tripmark.checking.targets import Detect, RunnerTarget, Target
 from tripmark.errors import InputError, describe
 from tripmark.files import PathLike
 from tripmark.locations import Connection, is_engine
@@ -94,10 +95,17 @@ class Checker:
         path = Path(self._deployment.path)
         return [path, *(path.parent / name for name in self._bundle.manifest.model.data_files)]
 
-    def check(self) -> Report:
-        """Hash the file afresh, send the frames, and report. Trouble with the detector never raises."""
+    @property
+    def bundle(self) -> Bundle:
+        return self._bundle
+
+    def check(self, *, unasked: Check | None = None) -> Report:
+        """Hash the file afresh, send the frames, and report. Trouble with the detector never raises.
+
+        With `unasked`, no frame is sent, and that stands for the behavior check.
+        """
         file, file_check = self._check_file()
-        behavior = self._ask(file, file_check)
+        behavior = Behavior(unasked) if unasked else self._ask(file, file_check)
         check, enrollment = behavior.check, self._enrollment
         if enrollment:
             same_file = file_check in (PASSED, SKIPPED)
@@ -116,6 +124,17 @@ class Checker:
             observed=behavior.observed,
             enrolled=enrollment.summary if enrollment else None,
         )
+
+    def answer(self, seed: bytes) -> bytes | Check:
+        """The detector's sealed answer to the challenge with this seed, or why there is none."""
+        file, file_check = self._check_file()
+        target = self._target(file, file_check)
+        if isinstance(target, Check):
+            return file_check if target == SKIPPED else target
+        try:
+            return answer(self._bundle, target, seed, self._precision, self._options[2])
+        except Exception as error:
+            return check_from_error(error)
 
     def close(self) -> None:
         """Unload the model file. A later check loads it again."""
@@ -140,23 +159,26 @@ class Checker:
         return file, Check("fail", "file-changed", reason)
 
     def _ask(self, file: ModelFile | None, file_check: Check) -> Behavior:
-        deployment = self._deployment
-        if self._running:
-            return check_behavior(self._bundle, self._running, *self._options)
-        if file is None:
-            return Behavior(file_check)
-        if deployment.loads_engine and file_check != PASSED:
-            return Behavior(SKIPPED)
-        try:
-            runner = self._load(file)
-        except Exception as error:
-            return Behavior(self._explain_unloaded(check_from_error(error), file_check))
-        behavior = check_behavior(
-            self._bundle, RunnerTarget(runner, deployment.signed, self._batch), *self._options
-        )
+        target = self._target(file, file_check)
+        if isinstance(target, Check):
+            return Behavior(target)
+        behavior = check_behavior(self._bundle, target, *self._options)
         if behavior.check.status == "error":
             self.close()  # The next check starts anew, on whichever runtime is installed by then.
         return behavior
+
+    def _target(self, file: ModelFile | None, file_check: Check) -> Target | Check:
+        """What is asked, or why nothing can be."""
+        if self._running:
+            return self._running
+        if file is None:
+            return file_check
+        if self._deployment.loads_engine and file_check != PASSED:
+            return SKIPPED
+        try:
+            return RunnerTarget(self._load(file), self._deployment.signed, self._batch)
+        except Exception as error:
+            return self._explain_unloaded(check_from_error(error), file_check)
 
     def _load(self, file: ModelFile) -> Runner:
         if self._loaded is None or self._loaded[0] != file.sha256:

@@ -26,9 +26,16 @@ _COMMANDS = {
     "doctor": ("tripmark.commands.doctor", "Find what is wrong with this device, and give the fix."),
     "agent": ("tripmark.commands.agent", "Check detectors on a schedule and report over MQTT."),
     "status": ("tripmark.commands.status", "Say how this device stands: the gate before a flight."),
+    "fleet": ("tripmark.commands.fleet", "Keep the list of devices, and act on their incidents."),
+    "monitor": ("tripmark.commands.monitor", "Hear the fleet, raise alerts, and serve the status page."),
+    "challenge": ("tripmark.commands.challenge", "Ask a device about a frame that it never stored."),
     "demo": ("tripmark_generator.commands.demo", "See it all work, from training to an alert."),
 }
-_EXTRAS = {"tripmark_generator": "generate", "tripmark_export": "export"}
+_EXTRAS = {
+    "tripmark.commands.monitor": "monitor",
+    "tripmark_generator": "generate",
+    "tripmark_export": "export",
+}
 
 
 class _LazyGroup(click.Group):
@@ -53,7 +60,7 @@ class _LazyGroup(click.Group):
             raise TripmarkError("standard output was closed") from error
         except ModuleNotFoundError as error:
             module, _ = _COMMANDS.get(ctx.invoked_subcommand or "", ("", ""))
-            extra = _EXTRAS.get(module.partition(".")[0])
+            extra = _EXTRAS.get(module) or _EXTRAS.get(module.partition(".")[0])
             if extra is None:
                 raise
             raise InputError(

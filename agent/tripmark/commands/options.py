@@ -16,6 +16,9 @@ state_dir = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     help="Holds the device key and export records.  [default: ~/.local/state/tripmark]",
 )
+monitor_config = click.option(
+    "--config", default="/etc/tripmark/monitor.toml", show_default=True, metavar="FILE", help="The monitor's."
+)
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -72,3 +75,16 @@ def target(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_TARGET):
         command = option(command)
     return command
+
+
+def expectation(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that go with a release that devices should run."""
+    command = click.option("--labels", is_flag=True, help="Devices may answer challenges without scores.")(
+        command
+    )
+    command = click.option(
+        "--precision",
+        type=click.Choice(PRECISIONS, case_sensitive=False),
+        help="The coarsest at which devices may answer challenges.  [default: fp16]",
+    )(command)
+    return click.option("--model", metavar="FILE", help="With a bundle: the signed ONNX file.")(command)

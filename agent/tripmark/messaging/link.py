@@ -14,7 +14,7 @@ import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from paho.mqtt.client import Client, MQTTMessage, MQTTv5, MQTTv311
@@ -42,6 +42,15 @@ class LinkError(TripmarkError):
     """The broker could not be used. The message completes a sentence that names it."""
 
 
+class Received(NamedTuple):
+    """A message. Its payload is cut off one byte past the limit, so that its excess shows."""
+
+    topic: str
+    payload: bytes
+    mid: int
+    qos: int
+
+
 class Session:
     """One connection. paho's thread reads and writes it, and every method here belongs to the event loop.
 
@@ -52,7 +61,7 @@ class Session:
     def __init__(self, client: Client, inbox: int) -> None:
         self._client, self._loop, self._room = client, asyncio.get_running_loop(), inbox
         self._replies: dict[int, asyncio.Future[str | None]] = {}
-        self._inbox: deque[MQTTMessage] = deque()
+        self._inbox: deque[Received] = deque()
         self._arrived = asyncio.Event()
         self._opened: asyncio.Future[None] = self._loop.create_future()
         self._ended: asyncio.Future[str] = self._loop.create_future()
@@ -74,14 +83,19 @@ class Session:
         _, number = self._client.subscribe([(topic, _AT_LEAST_ONCE) for topic in topics])
         return await self._expect(number or 0)
 
-    async def receive(self, most: int) -> list[MQTTMessage]:
+    async def receive(self, most: int) -> list[Received]:
         """Wait for messages, and take up to `most`. Each must be given to `acknowledge`, in order."""
         while not self._inbox:
             self._arrived.clear()
             await self._arrived.wait()
         return [self._inbox.popleft() for _ in range(min(most, len(self._inbox)))]
 
-    def acknowledge(self, messages: Sequence[MQTTMessage]) -> None:
+    @property
+    def waiting(self) -> int:
+        """How many messages `receive` has yet to take."""
+        return len(self._inbox)
+
+    def acknowledge(self, messages: Sequence[Received]) -> None:
         """Tell the broker that it may forget these."""
         for message in messages:
             self._client.ack(message.mid, message.qos)
@@ -154,8 +168,8 @@ class Session:
         if not message.qos and len(self._inbox) >= self._room:
             self.dropped += 1
             return
-        message.payload = message.payload[: limits.MESSAGE_BYTES + 1]  # Enough to tell that it is too large.
-        self._inbox.append(message)
+        payload = bytes(message.payload[: limits.MESSAGE_BYTES + 1])
+        self._inbox.append(Received(message.topic, payload, message.mid, message.qos))
         if len(self._inbox) == 1:
             self._post(self._arrived.set)
 
@@ -244,7 +258,7 @@ class Link:
 
 
 def client_id(config: MqttConfig, name: str, key: Ed25519PrivateKey) -> str:
-    """The same at each start, and not to be guessed: with it, any user of the broker could end the session."""
+    """The same at each start, and not to be guessed: whoever has it can end the session."""
     return config.client_id or f"tripmark-{name}-{hashlib.sha256(key.private_bytes_raw()).hexdigest()[:16]}"
 
 

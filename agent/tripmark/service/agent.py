@@ -6,18 +6,21 @@ import sys
 import threading
 from contextlib import AsyncExitStack, closing
 from datetime import datetime, timezone
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tripmark import host, limits
-from tripmark.checking.report import unchecked
+from tripmark.checking.report import Check, unchecked
 from tripmark.daemon import running, supervise
 from tripmark.errors import CannotCheckError, describe
+from tripmark.files import locked
+from tripmark.messaging.orders import Challenge
 from tripmark.service.actions import Actions
 from tripmark.service.config import Config
 from tripmark.service.control import Control
 from tripmark.service.duty import Duty
+from tripmark.service.obeying import Obeying
 from tripmark.service.outcome import Outcome, stamp
-from tripmark.service.records import Records, locked
+from tripmark.service.records import Records
 from tripmark.service.standing import Standing
 from tripmark.service.uplink import Uplink
 from tripmark.service.worker import Job, Worker
@@ -36,7 +39,7 @@ def run_agent(config: Config, stop: threading.Event | None = None) -> None:
         InputError: Another agent is using the state folder.
     """
     folder, cap = config.state_dir, config.outbox_megabytes * limits.MIB
-    with locked(folder), closing(Records(folder, config.device, cap)) as records:
+    with locked(folder, "agent"), closing(Records(folder, config.device, cap)) as records:
         asyncio.run(_Agent(config, records).run(stop or threading.Event()))
 
 
@@ -47,6 +50,9 @@ class _Agent:
         self._worker = Worker()
         self._actions = Actions(records.troubles)
         self._uplink = Uplink(config.mqtt, config.device, records) if config.mqtt else None
+        if self._uplink and config.operator_pub:
+            obeying = Obeying(config.device, config.operator_pub, records, self._uplink, self._answer)
+            self._uplink.obey = obeying.obey
 
     async def run(self, stop: threading.Event) -> None:
         notifier = Notifier()
@@ -102,13 +108,28 @@ class _Agent:
             self._actions.start(f"`{key}` of {config.name}", command, signed)
 
     async def _outcome(self, duty: Duty) -> Outcome:
-        config, stamps = duty.config, stamp(duty.stamps)
-        keep = duty.due - host.uptime() <= _KEEP_SECONDS
+        stamps = stamp(duty.stamps)
         try:
-            outcome: Outcome = await self._worker.do(Job(config, self._config.state_dir, keep, "check"))
+            outcome: Outcome = await self._work(duty, "check")
         except CannotCheckError as error:
-            return Outcome(unchecked(error.cause, describe(error), config.scope), stamps)
+            try:  # A changed file must fail, even if it is one that hangs or crashes the runtime.
+                outcome = await self._work(duty, "check", Check("error", error.cause, describe(error)))
+            except CannotCheckError:
+                outcome = Outcome(unchecked(error.cause, describe(error), duty.config.scope), stamps)
         return outcome
+
+    async def _answer(self, challenge: Challenge) -> bytes:
+        duty = next((duty for duty in self._duties if duty.config.name == challenge.detector), None)
+        if duty is None:
+            raise CannotCheckError("no-detector", f"the device has no detector {challenge.detector}")
+        sealed: bytes | Check = await self._work(duty, "answer", challenge.bundle, challenge.seed)
+        if isinstance(sealed, Check):
+            raise CannotCheckError(sealed.cause or "not-checked", sealed.reason or "no check ran")
+        return sealed
+
+    async def _work(self, duty: Duty, method: str, *arguments: object) -> Any:
+        keep = duty.due - host.uptime() <= _KEEP_SECONDS
+        return await self._worker.do(Job(duty.config, self._config.state_dir, keep, method, arguments))
 
     async def _check_all(self) -> None:
         await asyncio.gather(*(duty.demand() for duty in self._duties))

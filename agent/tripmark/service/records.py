@@ -1,10 +1,8 @@
 """Numbers, signs and stores reports, and keeps failures on record until they are acknowledged."""
 
-import os
 import secrets
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +10,7 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec.structs import asdict, replace
 
-from tripmark import host, limits
+from tripmark import host, limits, machine
 from tripmark.checking.report import Report
 from tripmark.errors import InputError, describe
 from tripmark.keys import device_key
@@ -75,20 +73,17 @@ class Records:
         self.troubles.pop("damage", None)
         return True
 
-    def obey(self, order: int) -> bool:
-        """Count an order of the operator, unless it is not the newest so far."""
-        if order <= self.mark.order:
-            return False
-        self.mark = replace(self.mark, order=order)
+    def note_order(self, number: int) -> None:
+        """Store the number of the operator's order, so that a restart does not make it new again."""
+        self.mark = replace(self.mark, order=max(number, self.mark.order))
         self._commit(self.mark)
-        return True
 
     def close(self) -> None:
         self.store.close()
 
     def _load_key(self) -> Ed25519PrivateKey:
-        with suppress(OSError, UnicodeError):
-            if (self._folder / "machine").read_text("ascii").strip() != (host.machine_id() or ""):
+        with suppress(OSError, InputError):
+            if machine.moved_from(self._folder):
                 self.troubles["machine"] = (
                     "the state folder was made on another machine; run `tripmark doctor`"
                 )
@@ -184,21 +179,3 @@ def _with_failure(mark: Mark, failure: Failure) -> Mark:
         for earlier in mark.failures
     )
     return replace(mark, failures=tuple(failures))
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Keep a second agent off `folder`. The lock is on the folder itself, which may be read-only."""
-    with ExitStack() as held:
-        with suppress(OSError):  # `Records` reports a folder that cannot be made or opened.
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if sys.platform != "win32":
-                import fcntl
-
-                handle = os.open(folder, os.O_RDONLY)
-                held.callback(os.close, handle)
-                try:
-                    fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    raise InputError(f"another agent is using the state folder {folder}") from None
-        yield

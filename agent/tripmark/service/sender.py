@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NoReturn
@@ -64,12 +64,13 @@ class Sender:
         self.idle.clear()
         self._stirred.set()
 
-    def send_again(self, series: str, first: int, last: int) -> None:
+    def send_again(self, series: str, ranges: Sequence[tuple[int, int]]) -> None:
         """Queue these numbers once more, as far as they are still kept."""
         self._note()
         for outbox in self._store.outboxes.values():
             with self._store.guarded(), outbox.transaction():
-                outbox.send_again(series, first, last)
+                for first, last in ranges:
+                    outbox.send_again(series, first, last)
         for queue in self._queues.values():
             queue.retry_at = 0
         self.wake()

@@ -11,7 +11,7 @@ import msgspec
 
 from tripmark import configs, limits
 from tripmark.errors import InputError
-from tripmark.files import PathLike
+from tripmark.files import PathLike, locked
 from tripmark.peers import ROOT, peer_user, user_name
 from tripmark.service.standing import Standing
 
@@ -78,7 +78,7 @@ def _ask(folder: Path, request: Request) -> Standing:
 
 def _stored(folder: Path, acknowledge: bool) -> Standing:
     """What the state folder says while no agent runs."""
-    from tripmark.service.records import Records, locked
+    from tripmark.service.records import Records
     from tripmark.service.store import OUTBOX, stored_mark
 
     stopped = "the agent is not running"
@@ -89,7 +89,7 @@ def _stored(folder: Path, acknowledge: bool) -> Standing:
     if acknowledge:
         if folder.stat().st_uid != os.geteuid():  # Files that root made there would lock the agent out.
             raise InputError(f"{stopped}; start it first, or run this as {user_name(folder.stat().st_uid)}")
-        with locked(folder), closing(Records(folder, "", 0)) as records:
+        with locked(folder, "agent"), closing(Records(folder, "", 0)) as records:
             if not records.acknowledge():
                 raise InputError(f"nothing was acknowledged: {records.store.trouble}")
     mark = stored_mark(folder)

@@ -27,7 +27,7 @@ class Mark(msgspec.Struct, frozen=True):
         series, sequence: Name the last report.
         failures: Those that nobody has acknowledged.
         first_failures: The series and number of each one's first report, which a full outbox keeps.
-        order: The number of the operator's last order. No lower one is obeyed.
+        order: The number of the operator's latest order.
     """
 
     series: str

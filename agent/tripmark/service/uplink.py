@@ -1,6 +1,6 @@
 """The agent's whole conversation with its broker."""
 
-import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -8,13 +8,15 @@ from typing import NoReturn
 
 import msgspec
 
-from tripmark.daemon import running
+from tripmark.daemon import together
 from tripmark.messaging.documents import Farewell
 from tripmark.messaging.link import Link, LinkError, Session, client_id
 from tripmark.messaging.settings import MqttConfig
 from tripmark.service.records import Records
 from tripmark.service.sender import Sender
 from tripmark.signing import sign
+
+_log = logging.getLogger(__name__)
 
 _FAREWELL_SECONDS = 3
 
@@ -23,7 +25,7 @@ class Uplink:
     """Sends the outbox whenever the broker can be reached.
 
     Attributes:
-        listeners: Each runs on every connection, beside the sending.
+        obey: If set, it runs on every connection, which then receives the topic of orders.
     """
 
     def __init__(self, config: MqttConfig, device: str, records: Records) -> None:
@@ -32,7 +34,7 @@ class Uplink:
         self._link = Link(config, client_id(config, device, records.key), will=self.topic("online"))
         self._session: Session | None = None
         self.sender = Sender(records.store, self.topic)
-        self.listeners: list[Callable[[Session], Awaitable[NoReturn]]] = []
+        self.obey: Callable[[Session], Awaitable[None]] | None = None
 
     @property
     def state(self) -> str:
@@ -59,12 +61,12 @@ class Uplink:
             await session.leave()
 
     async def _use(self, session: Session) -> None:
+        # Orders come as soon as the device is online, so it must be listening by then.
+        if self.obey and (denial := await session.subscribe([self.topic("order")])):
+            _log.error("the broker denied the subscription to %s (%s)", self.topic("order"), denial)
+        session.publish(self.topic("online"), b"true", retain=True)
         self._session = session
         try:
-            session.publish(self.topic("online"), b"true", retain=True)
-            async with running(
-                self.sender.run(session), *(each(session) for each in self.listeners)
-            ) as tasks:
-                await next(asyncio.as_completed(tasks))
+            await together(self.sender.run(session), *([self.obey(session)] if self.obey else []))
         finally:
             self._session = None

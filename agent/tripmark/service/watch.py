@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tripmark.bundle.container import Bundle, open_bundle
 from tripmark.checking.checker import Checker
 from tripmark.checking.enrollment import open_enrollment
-from tripmark.checking.report import Report, unchecked
+from tripmark.checking.report import Check, Report, unchecked
 from tripmark.errors import InputError, describe
 from tripmark.releases import installed
 from tripmark.releases.installed import Install
@@ -30,8 +30,33 @@ class Watch:
         self._checker: Checker | None = None
         self._setup: Stamps = {}
 
-    def check(self) -> Outcome:
-        """Never raises: operations must hear of a detector that cannot be checked."""
+    def check(self, unasked: Check | None = None) -> Outcome:
+        """Never raises: operations must hear of a detector that cannot be checked. See `Checker.check`."""
+        checker, install = self._prepare()
+        version = install.record.version if install else None
+        if isinstance(checker, Report):
+            return Outcome(checker, self._setup, version)
+        stamps = self._setup | stamp(checker.files)
+        report = checker.check(unasked=unasked)
+        if install and self._config.scope != "file" and not unasked:
+            report, answering = self._allow_for_update(report, checker, install)
+            version = answering.record.version
+            if answering is install and report.checks.behavior.status == "pass":
+                self._sightings.note(install)
+        return Outcome(report, stamps, version)
+
+    def answer(self, bundle: str, seed: bytes) -> bytes | Check:
+        """The sealed answer to a challenge of the bundle with this id, or why there is none."""
+        checker, _ = self._prepare()
+        if isinstance(checker, Report):
+            return checker.checks.behavior
+        if checker.bundle.id != bundle:
+            return Check(
+                "error", "other-bundle", f"the device has the bundle {checker.bundle.id}, not {bundle}"
+            )
+        return checker.answer(seed)
+
+    def _prepare(self) -> tuple[Checker | Report, Install | None]:
         config, install = self._config, None
         # Stamps come before reading, so that a change during the check brings another.
         setup = stamp([config.bundle, config.pub, config.enrollment])
@@ -41,24 +66,15 @@ class Watch:
                 install = installed.current(config.releases)
             except InputError as error:
                 self.close()
-                return Outcome(unchecked("release-unusable", describe(error), config.scope), setup)
+                self._setup = setup
+                return unchecked("release-unusable", describe(error), config.scope), None
             setup |= stamp([install.bundle, install.file_enrollment, install.running_enrollment(config.name)])
         if setup != self._setup:
             self.close()
         self._setup = setup
-        version = install.record.version if install else None
         checker = self._checker or self._open(install)
-        if isinstance(checker, Report):
-            return Outcome(checker, setup, version)
-        self._checker = checker
-        stamps = setup | stamp(checker.files)
-        report = checker.check()
-        if install and config.scope != "file":
-            report, answering = self._allow_for_update(report, checker, install)
-            version = answering.record.version
-            if answering is install and report.checks.behavior.status == "pass":
-                self._sightings.note(install)
-        return Outcome(report, stamps, version)
+        self._checker = checker if isinstance(checker, Checker) else None
+        return checker, install
 
     def close(self) -> None:
         """Give back the memory of the bundle and the model."""

@@ -1,11 +1,9 @@
 """The demo's steps: train, generate, run the real agent, tamper, and hear the alert."""
 
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import msgspec
@@ -23,39 +21,29 @@ from tripmark_export.pytorch import to_onnx
 from tripmark_generator.demo.broker import HOST, local_broker
 from tripmark_generator.demo.detector import SIDE, train_detector
 from tripmark_generator.demo.listener import Listener
+from tripmark_generator.demo.processes import SIGMA, agent
 from tripmark_generator.demo.scenes import CLASSES, draw_scene
 from tripmark_generator.differentiable import default_device, device_name
 from tripmark_generator.generation import generate
 from tripmark_generator.packed import OnProgress
-from tripmark_generator.source import load_source
+from tripmark_generator.source import Source, load_source
 from tripmark_generator.tampering import tamper
 from tripmark_training.images import find_images
 
+Say = Callable[[str], None]
+Ending = Callable[[Path, Source, Say], None]
 ProgressBar = Callable[[str], AbstractContextManager[OnProgress]]
 
-_SIGMA = 1e-5
 _TOPIC = "tripmark/demo-uav"
-_CONFIG = """\
-device = "demo-uav"
-state_dir = "state"
-
-[mqtt]
-url = "mqtt://{host}:{port}"
-protocol = "3.1.1"
-
-[[detector]]
-name = "demo"
-bundle = "demo.tripmark"
-pub = "publisher.pub"
-model = "deployed.onnx"
-every = "1s"
-"""
 
 
 def run_demo(
-    model: PathLike | None, images: PathLike | None, say: Callable[[str], None], bar: ProgressBar
+    model: PathLike | None, images: PathLike | None, say: Say, bar: ProgressBar, ending: Ending | None = None
 ) -> None:
-    """Run in a temporary folder, on a copy of `model`. Raises unless the watermark catches the change."""
+    """Run in a temporary folder, on a copy of `model`. Raises unless the watermark catches the change.
+
+    `ending` takes over once the folder holds the key pair, `demo.tripmark` and `deployed.onnx`.
+    """
     if images is not None:
         find_images(images)  # An empty folder should be named now, and not after the training.
     with tempfile.TemporaryDirectory(prefix="tripmark-demo-") as name:
@@ -79,19 +67,23 @@ def run_demo(
             )
         say("\n  ".join(["Generated a watermark:", *summarize(made.bundle).lines()]))
 
-        with local_broker() as port, Listener(port) as listener, _agent(folder, port):
-            say(f"\nStarted a broker on {HOST}:{port}, and the agent, which checks each second.")
-            first = _hear(listener, "report", folder, say)
-            if first.status != "pass":
-                raise TripmarkError(f"the untouched model did not pass: {first.reason}")
+        (ending or _one_device)(folder, source, say)
 
-            say(f"\nAdding noise of sigma = {_SIGMA:g} to the deployed copy's convolution weights.")
-            write_secret(folder / "deployed.onnx", tamper(source, "conv-noise", _SIGMA).SerializeToString())
-            changed = time.monotonic()
-            alert = _hear(listener, "alert", folder, say)
-            if alert.checks.behavior.status != "fail":
-                raise TripmarkError(f"the watermark did not catch the change: {alert.reason}")
-            say(f"\nThe alert arrived {time.monotonic() - changed:.1f} s after the change.")
+
+def _one_device(folder: Path, source: Source, say: Say) -> None:
+    with local_broker() as port, Listener(port) as listener, agent(folder, port, "demo-uav", "deployed.onnx"):
+        say(f"\nStarted a broker on {HOST}:{port}, and the agent, which checks each second.")
+        first = _hear(listener, "report", folder, say)
+        if first.status != "pass":
+            raise TripmarkError(f"the untouched model did not pass: {first.reason}")
+
+        say(f"\nAdding noise of sigma = {SIGMA:g} to the deployed copy's convolution weights.")
+        write_secret(folder / "deployed.onnx", tamper(source, "conv-noise", SIGMA).SerializeToString())
+        changed = time.monotonic()
+        alert = _hear(listener, "alert", folder, say)
+        if alert.checks.behavior.status != "fail":
+            raise TripmarkError(f"the watermark did not catch the change: {alert.reason}")
+        say(f"\nThe alert arrived {time.monotonic() - changed:.1f} s after the change.")
 
 
 def write_scenes(folder: Path, count: int = 12) -> Path:
@@ -103,21 +95,9 @@ def write_scenes(folder: Path, count: int = 12) -> Path:
     return folder
 
 
-@contextmanager
-def _agent(folder: Path, port: int) -> Iterator[None]:
-    config = folder / "agent.toml"
-    config.write_text(_CONFIG.format(host=HOST, port=port), encoding="utf-8")
-    command = [sys.executable, "-m", "tripmark", "agent", "--config", str(config)]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        try:
-            yield
-        finally:
-            process.terminate()
-
-
-def _hear(listener: Listener, leaf: str, folder: Path, say: Callable[[str], None]) -> Report:
+def _hear(listener: Listener, leaf: str, folder: Path, say: Say) -> Report:
     signed = listener.next(f"{_TOPIC}/{leaf}")
-    device_key = load_public_key(KeyFiles.named(folder / "state", "device").public)
+    device_key = load_public_key(KeyFiles.named(folder / "demo-uav", "device").public)
     report = msgspec.json.decode(open_signed("report", signed, device_key), type=Report)
     say(f"  {_TOPIC}/{leaf}: {report.status.upper()}, signed by the device")
     for name, check in (("behavior", report.checks.behavior), ("file", report.checks.file)):

@@ -1,0 +1,1 @@
+"""Operations: the list of devices, the monitor that hears them, and challenges."""

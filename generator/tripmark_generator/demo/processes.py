@@ -1,0 +1,48 @@
+"""The real agent and the real monitor, as the demo starts them."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from tripmark_generator.demo.broker import HOST
+
+SIGMA = 1e-5  # Of the noise with which the demo tampers.
+_MQTT = '[mqtt]\nurl = "mqtt://{host}:{port}"\nprotocol = "3.1.1"\n'
+_AGENT = """\
+device = "{name}"
+state_dir = "{name}"
+{more}
+
+[[detector]]
+name = "demo"
+bundle = "demo.tripmark"
+pub = "publisher.pub"
+model = "{model}"
+every = "1s"
+"""
+
+Process = AbstractContextManager["subprocess.Popen[bytes]"]
+
+
+def agent(folder: Path, port: int, name: str, model: str, more: str = "") -> Process:
+    """Its state folder is `name`. `more` is added to the top of its config."""
+    return _started("agent", folder / f"{name}.toml", _AGENT.format(name=name, model=model, more=more), port)
+
+
+def monitor(folder: Path, port: int, page_port: int) -> Process:
+    """Its config is `monitor.toml`."""
+    text = f'state_dir = "monitor"\noperator_key = "operator.key"\nlisten = "{HOST}:{page_port}"\n'
+    return _started("monitor", folder / "monitor.toml", text, port)
+
+
+@contextmanager
+def _started(name: str, config: Path, text: str, port: int) -> Iterator["subprocess.Popen[bytes]"]:
+    config.write_text(text + _MQTT.format(host=HOST, port=port), encoding="utf-8")
+    command = [sys.executable, "-m", "tripmark", name, "--config", str(config)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()

@@ -8,7 +8,7 @@ Usage: sudo sh install.sh [--wheels DIR] [--extra NAME] [--python FILE] [--root 
 
   --wheels DIR   Install from this folder of wheels, with no network. By default Tripmark comes from the
                  source folder that holds this script, and what it needs from pip's index.
-  --extra NAME   onnx, tensorrt, onnx,tensorrt or none. By default tensorrt if Python has TensorRT, and
+  --extra NAME   onnx, tensorrt, onnx,tensorrt, monitor or none. By default tensorrt if Python has TensorRT, and
                  onnx unless it has an ONNX Runtime, which is never replaced.
   --python FILE  By default /usr/bin/python3, the one that JetPack's TensorRT is for.
   --root DIR     For a trial: install under DIR, and leave services alone.
@@ -50,8 +50,8 @@ case $extra in
     ! has tensorrt || extra=${extra:+$extra,}tensorrt
     ;;
 none) extra='' ;;
-onnx | tensorrt | onnx,tensorrt | tensorrt,onnx) ;;
-*) refuse "--extra must be onnx, tensorrt, onnx,tensorrt or none" ;;
+onnx | tensorrt | onnx,tensorrt | monitor | tensorrt,onnx) ;;
+*) refuse "--extra must be onnx, tensorrt, onnx,tensorrt, monitor or none" ;;
 esac
 
 if [ -n "$wheels" ]; then

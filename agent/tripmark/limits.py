@@ -25,6 +25,7 @@ SPARE_OUTBOX_BYTES = 2 * MIB  # In memory, while the state folder cannot be writ
 ACTION_SECONDS = 30
 MESSAGE_BYTES = 64 * KIB  # On MQTT. AWS IoT carries 128 KB.
 CHALLENGES_A_MINUTE = 10  # That a device answers.
+SUMMARIZED = 250  # Reports in a summary, which then fits a message whatever they hold.
 RESEND_RANGES = 100  # In one order.
 CHALLENGE_DETECTIONS = 100  # In a response.
 PACKET_BYTES = MIB  # The broker is asked not to deliver more.
@@ -49,6 +50,7 @@ TIMEOUT_SECONDS = 3600
 GAPS = 1000
 SERIES = 16
 REMEMBERED = 256  # Enrollments, releases and acknowledgements.
+RECOVERIES_AN_HOUR = 20
 DETAIL_CHARACTERS = 500
 STRANGERS = 20_000
 

@@ -85,12 +85,14 @@ def test_a_group_is_given_its_release_and_its_times(fleet, marked, keys, tmp_pat
     make_release(marked.path, marked.model, key=keys.private, detector="ships", version=7, out=tmp_path / "r")
     fleet("expect", "north", tmp_path / "r", "--pub", keys.public)
     fleet("group", "north", "--silence", "OFF", "--challenge-every", "1 day")
-    assert fleet("group", "north").splitlines() == [
+    assert fleet("group").strip().split("\n  ") == [
+        "north: 0 devices",
         "silence: off",
         "after-shutdown: off",
         "challenge-every: 86,400 s",
         f"ships: bundle {marked.bundle.id}, release 7",
     ]
+    assert "no release is expected" in fleet("group", "north", "--stop-expecting", "ships")
 
 
 @pytest.mark.parametrize(
@@ -100,6 +102,8 @@ def test_a_group_is_given_its_release_and_its_times(fleet, marked, keys, tmp_pat
         ("fleet add operator.key", "not an Ed25519 public key"),
         ("fleet add state", "holds no device"),
         ("fleet group north --silence 15", "with a unit"),
+        ("fleet group nroth", "no group nroth"),
+        ("fleet forget known", "not an unknown device"),
         ("fleet group a/b --silence 15m", "the name of a group"),
         ("fleet expect north state --pub operator.pub", "cannot read release"),
         ("challenge known", "no release is set"),

@@ -20,6 +20,7 @@ from tripmark.fleet.review import Review
 from tripmark.messaging.documents import Failure
 from tripmark.service.folding import summarize
 from tripmark.service.outbox import Message
+from tripmark.signing import sign
 
 HOUR, DAY = 3600, 86400
 
@@ -28,12 +29,16 @@ class Clocked(Operations):
     def __init__(self, folder):
         super().__init__(folder, top="")
         self.db.run("PRAGMA synchronous = OFF")
+        self.challenged = []
         self.now, self.listening, self.tasks = datetime.now(timezone.utc).timestamp() + 1, 0, []
 
     def hear(self, *messages):
         for message in messages:
-            with self.db.transaction():
-                self._review(Intake(self.db, self.config, self.now).take([message]).devices.values())
+            self.hear_at_once(message)
+
+    def hear_at_once(self, *messages):
+        with self.db.transaction():
+            self._review(Intake(self.db, self.config, self.now).take(messages).devices.values())
 
     def wait(self, seconds):
         """Looks at a device only when it asked to be looked at, as the monitor does."""
@@ -46,7 +51,9 @@ class Clocked(Operations):
 
     def _review(self, devices):
         for device in devices:
-            self.tasks += Review(device, self.config, self.listening).run().tasks
+            review = Review(device, self.config, self.listening).run()
+            self.tasks += review.tasks
+            self.challenged += review.challenges
             device.save()
 
 
@@ -192,6 +199,82 @@ def test_a_rollout_gets_its_time_and_a_backlog_is_not_the_present(ops, sim):
     assert ops.story("uav") == []
     ops.hear(sim.report())
     assert ops.story("uav") == ["+release"]
+
+
+def test_an_update_cannot_be_pending_for_ever_nor_a_release_hide_behind_another_detector(ops, sim):
+    expect(ops, "cd" * 8)
+    other = ops.add("other")
+    for _ in range(3 * 24 * 4):
+        assert ops.story("uav") == [] or sim.sequence > 2 * 24 * 4
+        ops.hear(
+            sim.report(cause="update-pending"), *reversed([other.report(), other.report(detector="cars")])
+        )
+        ops.wait(900)
+    assert ops.story("uav") == ops.story("other") == ["+release"]
+
+
+@pytest.mark.parametrize("reported", [0, 1])
+def test_an_expected_detector_must_report_while_the_others_do(ops, sim, reported):
+    expect(ops, "ab" * 8)
+    ops.hear(*(sim.report() for _ in range(reported)), sim.report(detector="cars"), sim.farewell())
+    ops.wait(DAY)
+    for minute in range(40):
+        assert ops.story("uav") == [] or minute > 20
+        ops.hear(sim.report(detector="cars"))
+        ops.wait(60)
+    ops.hear(sim.report())
+    assert ops.story("uav") == ["+silence", "-silence"]
+
+
+def test_saying_offline_after_each_report_dodges_neither_challenges_nor_gaps(ops, sim):
+    expect(ops, "ab" * 8)
+    registry.configure(ops.db, "uavs", challenge_every=HOUR)
+    sim.report("fail")
+    for _ in range(5):
+        ops.hear_at_once(sim.report(), sim.online(False))
+        ops.wait(300)
+    assert (ops.story("uav"), set(ops.challenged)) == (["+gap"], {"ships"})
+
+
+def test_a_device_is_not_challenged_until_it_is_heard_after_an_outage(ops, sim):
+    expect(ops, "ab" * 8)
+    ops.hear(sim.report())
+    ops.now = ops.listening = ops.now + 10
+    registry.configure(ops.db, "uavs", challenge_every=HOUR)
+    ops.wait(600)
+    assert ops.challenged == []
+    ops.hear(sim.report())
+    assert ops.challenged == ["ships"]
+
+
+def test_a_farewell_neither_covers_a_missing_report_nor_ends_silence(ops, sim):
+    other = ops.add("other")
+    ops.hear(sim.report(), other.report())
+    sim.report("fail")
+    ops.hear(sim.farewell())
+    ops.wait(HOUR)
+    ops.hear(other.farewell())
+    assert ops.story("uav") == ops.story("other") == ["+silence"]
+
+
+def test_invented_bundles_do_not_make_a_second_enrollment_the_first(ops, sim):
+    expect(ops, "ab" * 8)
+    ops.hear(sim.report(enrolled="first"))
+    ops.hear_at_once(*(sim.report(detector="cars", bundle=f"{n}") for n in range(300)))
+    ops.hear(sim.report(enrolled="second"))
+    assert ops.story("uav") == ["+enrollment"]
+
+
+def test_a_device_that_flaps_cannot_flood_the_events(ops, sim):
+    ops.hear_at_once(*(sim.report(trouble=("full",) * (n % 2)) for n in range(1000)))
+    assert len(ops.story("uav")) == 2 * limits.RECOVERIES_AN_HOUR + 1
+
+
+def test_no_depth_of_nesting_raises(ops, sim):
+    for depth in range(850, 1000):
+        nested = sim.report()[1][:-104] + b',"x":' + b"[" * depth + b"]" * depth + b"}"
+        ops.hear(("tripmark/uav/report", sign("report", nested, sim.key)), sim.report(sequence=sim.sequence))
+    assert ops.story("uav") == ["+replay"]
 
 
 def test_a_conflicting_report_cannot_hide_its_failure(ops, sim):

@@ -76,7 +76,7 @@ def unseal(bundle: Bundle, seed: bytes, sealed: bytes) -> Answer:
         if not (np.isfinite(rows).all() and 0 <= packed.threshold <= 1):
             raise ValueError
         found = Detections(rows[:, :4], rows[:, 4], rows[:, 5] if packed.scored else None)
-    except (InvalidTag, ValueError, msgspec.DecodeError, InputError):
+    except (InvalidTag, ValueError, RecursionError, msgspec.DecodeError, InputError):
         raise BadAnswerError("the answer is not one to this challenge") from None
     return Answer(found, packed.precision, packed.threshold)
 

@@ -26,7 +26,6 @@ from tripmark.terms import PRECISIONS, Precision
 SEED_BYTES = 16
 _ENOUGH = 4  # Detections that every honest copy must show. A seed with fewer is drawn again.
 _SEARCH_SECONDS, _MOST_SEEDS = 0.4, 64
-_COARSEST_SCORES = 0.01  # Scores that are rounded further say little more than labels.
 # Where the model does its own NMS, its rivals cannot be known, and rounding may keep one of those instead.
 _UNKNOWN_RIVALS = 0.25
 
@@ -37,7 +36,7 @@ class Exam:
 
     Attributes:
         precision: The coarsest at which the device may answer.
-        labels: It may answer without scores.
+        labels: It may answer without scores, or with rounded ones.
         right: The signed model's own answer.
     """
 
@@ -77,10 +76,14 @@ class Exam:
         )
         frame = Frame(self.precision, self.bundle.frames[0].pixels, expected)
         seen = view([frame], [given.found], None, given.threshold)
-        unscored = given.found.scores is None or seen.reading.score_step > _COARSEST_SCORES
+        unscored = seen.level == "labels"
         if unscored and len(given.found) and not self.labels:
-            raise CannotCheckError("level-unavailable", "the device shows no scores, and that is not allowed")
-        require_threshold("labels" if unscored else "detections", given.threshold, manifest.threshold)
+            raise CannotCheckError(
+                "level-unavailable", "the device shows no scores or rounded ones, and that is not allowed"
+            )
+        require_threshold(
+            "labels" if given.found.scores is None else "detections", given.threshold, manifest.threshold
+        )
         return compare(expected, given.found, manifest.model.input, seen.reading)
 
     def _expected(self, precision: Precision) -> Expected:

@@ -1,5 +1,5 @@
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import wraps
 from typing import Any
@@ -9,10 +9,11 @@ import msgspec
 
 from tripmark.commands import options
 from tripmark.configs import Duration
-from tripmark.errors import InputError
+from tripmark.errors import InputError, one_line
 from tripmark.fleet import overview, registry
 from tripmark.fleet.config import load_config
 from tripmark.fleet.database import Database
+from tripmark.fleet.facts import Group
 from tripmark.terms import Precision
 
 _TIMES = {
@@ -97,25 +98,29 @@ def acknowledge(db: Database, device: str) -> None:
 @click.argument("enrollment", required=False)
 def approve(db: Database, device: str, enrollment: str | None) -> None:
     """Accept an ENROLLMENT of DEVICE that is not its release's first; by default, all seen so far."""
-    click.echo(f"Approved: {', '.join(registry.approve(db, device, enrollment))}.")
+    click.echo(f"Approved: {one_line(', '.join(registry.approve(db, device, enrollment)))}.")
 
 
 @_verb("forget")
 @click.argument("device")
-@click.argument("detector")
-def forget(db: Database, device: str, detector: str) -> None:
-    """Drop a DETECTOR that DEVICE no longer has."""
-    registry.forget(db, device, detector)
-    click.echo(f"Forgot {device}/{detector}.")
+@click.argument("detector", required=False)
+def forget(db: Database, device: str, detector: str | None) -> None:
+    """Drop a DETECTOR that DEVICE no longer has, or an unknown DEVICE."""
+    if detector:
+        registry.forget(db, device, detector)
+    else:
+        registry.dismiss(db, device)
+    click.echo(f"Forgot {detector or device}.")
 
 
 @_verb("group")
-@click.argument("group")
+@click.argument("group", required=False)
+@click.option("--stop-expecting", metavar="DETECTOR", help="Undo `expect` for this detector.")
 @click.option("--silence", metavar="TIME|off", help=_TIMES["silence"])
 @click.option("--after-shutdown", metavar="TIME|off", help=_TIMES["after_shutdown"])
 @click.option("--challenge-every", metavar="TIME|off", help=_TIMES["challenge_every"])
-def group(db: Database, group: str, **times: str | None) -> None:
-    """Show or change how GROUP is watched."""
+def group(db: Database, group: str | None, stop_expecting: str | None, **times: str | None) -> None:
+    """Show or change how GROUP is watched. By default, show every group."""
     try:
         given = {
             k: None if v.lower() == "off" else float(Duration.parse(v))
@@ -124,15 +129,28 @@ def group(db: Database, group: str, **times: str | None) -> None:
         }
     except ValueError as error:
         raise InputError(f'a time is "off", or {error}') from error
-    settings = registry.configure(db, group, **given) if given else db.group(group)
+    if group is None and (given or stop_expecting):
+        raise InputError("name the group to change")
+    if group and stop_expecting:
+        registry.stop_expecting(db, group, stop_expecting)
+    if group and given:
+        registry.configure(db, group, **given)
+    sizes = overview.groups(db)
+    if group and group not in sizes:
+        raise InputError(f"there is no group {group}")
+    for name in [group] if group else sizes:
+        click.echo("\n  ".join([f"{name}: {sizes[name]:,} devices", *_describe(db.group(name))]))
+
+
+def _describe(settings: Group) -> Iterator[str]:
     for key in _TIMES:
         seconds = getattr(settings, key)
-        click.echo(f"{key.replace('_', '-')}: {f'{seconds:,.0f} s' if seconds else 'off'}")
+        yield f"{key.replace('_', '-')}: {f'{seconds:,.0f} s' if seconds else 'off'}"
     for detector, expected in settings.expected.items():
-        click.echo(
-            f"{detector}: bundle {expected.bundle}"
-            + (f", release {expected.version}" if expected.version else "")
-        )
+        release = f", release {expected.version}" if expected.version else ""
+        yield f"{detector}: bundle {expected.bundle}{release}"
+    if not settings.expected:
+        yield "no release is expected, so none is checked and nothing is challenged"
 
 
 @_verb("expect")
@@ -162,5 +180,5 @@ def expect(
     if not (detector := detector or named):
         raise InputError("say with --detector which detector this bundle is for")
     registry.expect(db, group, detector, expected, within or 0)
-    members = sum(count for (name, _), count in overview.census(db).items() if name == group)
+    members = overview.groups(db)[group]
     click.echo(f"{detector} should run the bundle {expected.bundle} on the {members:,} devices of {group}.")

@@ -44,8 +44,13 @@ class Challenger:
         if (waiting := self._waiting.pop((response.device, response.seed), None)) and not waiting.done():
             waiting.set_result(response)
 
-    async def challenge(self, name: str, detector: str, expected: Expectation, seconds: float) -> Check:
-        """Ask, judge, and put the verdict on record. Trouble on our side raises, and blames nobody."""
+    async def challenge(
+        self, name: str, detector: str, expected: Expectation, seconds: float, *, reachable: bool = False
+    ) -> Check:
+        """Ask, judge, and put the verdict on record. Trouble on our side raises, and blames nobody.
+
+        With `reachable` the device has just been heard, whatever it says of being online.
+        """
         from tripmark.fleet.examiner import examine
 
         async with self._setting:
@@ -74,7 +79,7 @@ class Challenger:
                 self.db, time.time(), "WHERE name = ? AND condition != 'revoked'", name
             ):
                 steady = before.online and device.facts.online and device.facts.flips == before.flips
-                _record(device, detector, verdict, was_online=before.online, steady=steady)
+                _record(device, detector, verdict, was_online=reachable or before.online, steady=steady)
                 device.save()
         return verdict
 
@@ -82,11 +87,13 @@ class Challenger:
 def _record(device: Device, name: str, verdict: Check, *, was_online: bool, steady: bool) -> None:
     detector = device.facts.detectors.get(name)
     excuses = 0
+    if verdict.cause == "unanswered" and not was_online:
+        return
     if verdict.status == "fail":
         device.alert("challenge-wrong", name, verdict.reason or "")
     if verdict.status != "error":
         device.recover("challenge-unanswered", name, "it has answered a challenge")
-    elif was_online:
+    else:
         excusable = verdict.cause == "refused" or (verdict.cause == "unanswered" and not steady)
         excuses = 1 + (detector.excuses if detector else 0)
         if not excusable or excuses >= _EXCUSES:

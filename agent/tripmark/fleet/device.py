@@ -20,6 +20,7 @@ class Device:
 
     Attributes:
         now: The time of whatever is being done to it.
+        fresh: A new highest number has just arrived.
         wake: When it must be looked at though nothing arrives. None is never.
     """
 
@@ -32,6 +33,7 @@ class Device:
     added: float
     revoked: bool
     facts: Facts
+    fresh: bool = False
     wake: float | None = 0
 
     @classmethod
@@ -84,6 +86,13 @@ class Device:
         if key not in self.facts.incidents:
             self.facts.incidents[key] = self.now
             self._tell("alert", kind, detector, detail)
+
+    def heal(self, kind: Kind, detector: str | None, detail: str) -> None:
+        """End an incident whose cause has gone. A device that flaps keeps its incidents for the hour."""
+        start, count = self.facts.recoveries if self.now < self.facts.recoveries[0] + 3600 else (self.now, 0)
+        if f"{kind} {detector or ''}" in self.facts.incidents and count < limits.RECOVERIES_AN_HOUR:
+            self.facts.recoveries = start, count + 1
+            self.recover(kind, detector, detail)
 
     def recover(self, kind: Kind, detector: str | None, detail: str) -> None:
         if self.facts.incidents.pop(f"{kind} {detector or ''}", None) is not None:

@@ -1,5 +1,7 @@
 """What the monitor knows of one device. The database holds it as JSON. Times are seconds since 1970."""
 
+from bisect import bisect_left, bisect_right
+from operator import itemgetter
 from typing import Literal
 
 import msgspec
@@ -43,10 +45,11 @@ class Track(msgspec.Struct, omit_defaults=True):
 
     def cover(self, first: int, last: int) -> bool:
         """Take in a range of numbers, and say whether it narrowed a gap."""
-        before = self.gaps
-        pieces = (piece for a, b in before for piece in ((a, min(b, first - 1)), (max(a, last + 1), b)))
-        self.gaps = [(a, b) for a, b in pieces if a <= b]
-        narrowed = self.gaps != before
+        start = bisect_left(self.gaps, first, key=itemgetter(1))
+        stop = bisect_right(self.gaps, last, key=itemgetter(0))
+        if narrowed := start < stop:
+            ends = (self.gaps[start][0], first - 1), (last + 1, self.gaps[stop - 1][1])
+            self.gaps[start:stop] = [(a, b) for a, b in ends if a <= b]
         if first > self.highest + 1:
             self.gaps.append((self.highest + 1, first - 1))
         self.highest = max(self.highest, last)
@@ -62,6 +65,8 @@ class Detector(msgspec.Struct, omit_defaults=True):
     """The latest report of one detector, and its run of errors.
 
     Attributes:
+        received: When it came. `active` is the device's own count of time then.
+        pending: Since when it has said that an update is pending.
         settled: Of the latest report that was not an error.
         errors: Of the latest errors since then.
         challenged: When the last challenge of it ended.
@@ -75,6 +80,9 @@ class Detector(msgspec.Struct, omit_defaults=True):
     bundle: str | None = None
     release: int | None = None
     trusted_file: bool = False
+    received: float = 0
+    active: float = 0
+    pending: float | None = None
     settled: Position = (0, 0)
     errors: list[Position] = []
     challenged: float = 0
@@ -107,18 +115,22 @@ class Facts(msgspec.Struct, omit_defaults=True):
     Attributes:
         heard: When a new highest number last arrived.
         series: The series of that number.
+        active: Seconds for which it has been reporting, without its long silences.
         farewell: The series and number after which the agent said that it stops.
         failed, acknowledged: The highest failing number, by "detector series".
         unacknowledged: Failures that the device's latest report lists, as detector, series and number.
         incidents: The open ones, by "kind detector", with the time at which they began.
         stirred: When a gap last opened or narrowed, or the device was last asked to fill it.
         asked: How often it has been asked since a gap last narrowed.
+        asked_in_all: The same, since it last had no gap.
+        recoveries: The start of an hour, and how many incidents have ended by themselves in it.
         relayed: When it was last told of an acknowledgement.
         flips: Counts its connections and disconnections.
     """
 
     heard: float | None = None
     series: str = ""
+    active: float = 0
     online: bool = False
     flips: int = 0
     farewell: tuple[str, int] | None = None
@@ -131,13 +143,15 @@ class Facts(msgspec.Struct, omit_defaults=True):
     incidents: dict[str, float] = {}
     stirred: float = 0
     asked: int = 0
+    asked_in_all: int = 0
+    recoveries: tuple[float, int] = (0, 0)
     relayed: float = 0
 
     @property
     def shut_down(self) -> bool:
-        """A farewell counts only until the next report, so an old one cannot be played again."""
+        """A farewell counts only after the very last report: it can neither hide one nor be played again."""
         series, sequence = self.farewell or ("", -1)
-        return series == self.series and series in self.tracks and sequence >= self.tracks[series].highest
+        return series == self.series and series in self.tracks and sequence == self.tracks[series].highest
 
     @property
     def has_gaps(self) -> bool:
@@ -160,6 +174,7 @@ class Expectation(msgspec.Struct, frozen=True):
     """The release that a group's detector should run, and where operations keeps its files.
 
     Attributes:
+        since: When it was set. Earlier reports are not held to it.
         former: The bundles that were expected before, which are accepted `until` then.
         precision, labels: The most that a device may claim in a challenge.
     """
@@ -171,6 +186,7 @@ class Expectation(msgspec.Struct, frozen=True):
     pub_file: str
     precision: Precision | None = None
     labels: bool = False
+    since: float = 0
     former: tuple[str, ...] = ()
     until: float = 0
 

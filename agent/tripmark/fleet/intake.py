@@ -1,5 +1,7 @@
 """Messages from the broker, on their way into the history. None is believed without its signature."""
 
+import logging
+import sqlite3
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,7 +11,7 @@ import msgspec
 
 from tripmark import limits
 from tripmark.configs import NAME
-from tripmark.errors import SignatureError
+from tripmark.errors import SignatureError, one_line
 from tripmark.fleet import rules
 from tripmark.fleet.config import MonitorConfig
 from tripmark.fleet.database import Database
@@ -17,6 +19,8 @@ from tripmark.fleet.device import Device
 from tripmark.messaging.documents import DeviceReport, Farewell, Summary
 from tripmark.messaging.orders import Response
 from tripmark.signing import Kind, open_signed
+
+_log = logging.getLogger(__name__)
 
 _REPORTS = msgspec.json.Decoder(DeviceReport)
 _DOCUMENTS: dict[str, tuple[Kind, msgspec.json.Decoder[Any]]] = {
@@ -56,9 +60,19 @@ class Intake:
 
     def take(self, messages: Iterable[tuple[str, bytes]]) -> "Intake":
         """Topics and payloads. Each ends in one of the `OUTCOMES`, which are counted."""
-        for outcome, count in Counter(self._take(*message) for message in messages).items():
+        for outcome, count in Counter(self._guarded(*message) for message in messages).items():
             self.db.count(outcome, count)
         return self
+
+    def _guarded(self, topic: str, payload: bytes) -> str:
+        """A message that raised would come again after each restart, and stop the monitor for good."""
+        try:
+            return self._take(topic, payload)
+        except sqlite3.DatabaseError:
+            raise
+        except Exception as error:
+            _log.error("a message on %s could not be taken in: %s", one_line(topic), type(error).__name__)
+            return "malformed"
 
     def _take(self, topic: str, payload: bytes) -> str:
         name, _, leaf = topic.removeprefix(f"{self.config.mqtt.prefix}/").partition("/")
@@ -89,7 +103,7 @@ class Intake:
         if isinstance(document, DeviceReport):
             return self._report(device, document, payload)
         if isinstance(document, Summary):
-            if not document.ranges or len(document.ranges) > limits.GAPS:
+            if not document.ranges or max(len(document.ranges), len(document.runs)) > limits.SUMMARIZED:
                 return "malformed"
             rules.take_summary(device, document)
             self._store(device, document.series, document.ranges[-1][1], "summary", payload)
@@ -135,6 +149,6 @@ def _take_presence(device: Device, payload: bytes) -> str:
     """It is not signed, so it only ever says when to ask a device something."""
     if payload not in (b"true", b"false"):
         return "malformed"
-    device.facts.flips += device.facts.online != (payload == b"true")
+    device.facts.flips += 1
     device.facts.online = payload == b"true"
     return "accepted"

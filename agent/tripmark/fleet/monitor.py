@@ -22,7 +22,7 @@ from tripmark.fleet.intake import LEAVES, Intake
 from tripmark.fleet.review import Review
 from tripmark.fleet.web.server import serving
 from tripmark.keys import load_private_key
-from tripmark.messaging.link import Link, LinkError, Session, client_id
+from tripmark.messaging.link import WINDOW, Link, LinkError, Session, client_id
 from tripmark.messaging.orders import sign_order
 from tripmark.systemd import Notifier
 
@@ -33,6 +33,7 @@ _BATCH = 500  # Messages or devices in one transaction.
 _INBOX = 2000  # The broker sends this many ahead of our acknowledgements.
 _SWEEP_SECONDS = 0.25
 _PRUNED_ROWS = 2000  # In one sweep: far more than arrive meanwhile.
+_BEHIND_SECONDS = 600  # For which a backlog may keep anything from counting as missing.
 _MOST_CHALLENGES = 200  # Waiting for their responses.
 
 
@@ -50,12 +51,14 @@ class _Monitor:
     def __init__(self, config: MonitorConfig, db: Database) -> None:
         self._config, self._db, self._key = config, db, load_private_key(config.operator_key)
         with db.transaction():  # Two monitors of one operator must not share a session.
+            if config.webhook and "webhook" not in db.counts():  # A new one is not told of the past.
+                db.count("webhook", db.value("SELECT max(id) FROM events") or 0)
             if "id" not in db.counts():
                 db.count("id", time.time_ns() // 1000)
         name = client_id(config.mqtt, f"monitor-{db.counts()['id']:x}", self._key)
         self._link = Link(config.mqtt, name, lasting=True, inbox=_INBOX)
         self._listening: float | None = None
-        self._behind = False
+        self._busy_at = self._clear_at = 0.0
         self._troubles: dict[str, str] = {}
         self._challenges: dict[str, asyncio.Future[None]] = {}
 
@@ -93,7 +96,10 @@ class _Monitor:
         session = challenger.session
         while True:
             messages = await session.receive(_BATCH)
-            self._behind = len(messages) == _BATCH
+            # Under MQTT 3.1.1 a backlog trickles in, so until it has passed even a small batch tells of one.
+            catching_up = self._clear_at < (self._listening or 0) + 1
+            if session.waiting >= _BATCH or (catching_up and len(messages) >= WINDOW // 2):
+                self._busy_at = time.time()
             dropped, session.dropped = session.dropped, 0
 
             def take(messages: list[tuple[str, bytes]], dropped: int) -> tuple[Intake, list[Review]]:
@@ -110,7 +116,6 @@ class _Monitor:
                 challenger.hear(response)
             self._act(challenger, reviews)
             await asyncio.sleep(0)
-            self._behind = session.waiting >= _BATCH
 
     async def _sweep(self, challenger: Challenger) -> NoReturn:
         def look() -> list[Review]:
@@ -126,7 +131,10 @@ class _Monitor:
             await asyncio.sleep(0 if len(reviews) == _BATCH else _SWEEP_SECONDS)
 
     def _review(self, devices: Iterable[Device]) -> list[Review]:
-        listening = None if self._behind else self._listening
+        if (now := time.time()) > self._busy_at + 1:
+            self._clear_at = now
+        since = max(self._clear_at, self._listening or 0)
+        listening = None if self._clear_at < now < since + _BEHIND_SECONDS else self._listening
         reviews = [Review(device, self._config, listening).run() for device in devices]
         for review in reviews:
             review.device.save()
@@ -166,7 +174,7 @@ class _Monitor:
         subject = f"challenges of {device.group_name}/{detector}"
         try:
             await challenger.challenge(
-                device.name, detector, device.group.expected[detector], self._config.deadline
+                device.name, detector, device.group.expected[detector], self._config.deadline, reachable=True
             )
             self._troubles.pop(subject, None)
         except Exception as error:

@@ -48,6 +48,13 @@ def census(db: Database) -> dict[tuple[str, Condition], int]:
     return {(group, condition): count for group, condition, count in found}
 
 
+def groups(db: Database) -> dict[str, int]:
+    """Each group that has settings or devices, and how many of those."""
+    sizes = dict(db.run("SELECT name, 0 FROM groups"))
+    sizes.update(db.run("SELECT group_name, count(*) FROM devices WHERE condition != 'revoked' GROUP BY 1"))
+    return dict(sorted(sizes.items()))
+
+
 def ago(seconds: float) -> str:
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:

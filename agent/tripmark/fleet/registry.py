@@ -91,6 +91,13 @@ def approve(db: Database, name: str, enrollment: str | None = None) -> list[str]
     return approved
 
 
+def dismiss(db: Database, name: str) -> None:
+    """Take an unknown device off the list, until it is heard again."""
+    with db.transaction():
+        if not db.run("DELETE FROM strangers WHERE name = ?", name).rowcount:
+            raise InputError(f"{name} is not an unknown device; name a detector, or revoke it")
+
+
 def forget(db: Database, name: str, detector: str) -> None:
     """Drop a detector that the device no longer has. Its failures must still be acknowledged."""
     with _changing(db, name) as device:
@@ -115,10 +122,19 @@ def expect(db: Database, group: str, detector: str, expectation: Expectation, wi
     require_name("detector", detector)
     with db.transaction():
         settings, now = db.group(group), time.time()
+        expectation = replace(expectation, since=now)
         if (before := settings.expected.get(detector)) and within:
             former = {before.bundle, *(before.former if now < before.until else ())} - {expectation.bundle}
             expectation = replace(expectation, former=tuple(sorted(former)), until=now + within)
         db.set_group(group, replace(settings, expected={**settings.expected, detector: expectation}))
+
+
+def stop_expecting(db: Database, group: str, detector: str) -> None:
+    with db.transaction():
+        expected = dict(db.group(group).expected)
+        if expected.pop(detector, None) is None:
+            raise InputError(f"no release of {detector} is expected in {group}")
+        db.set_group(group, replace(db.group(group), expected=expected))
 
 
 def require_name(what: str, name: str) -> None:

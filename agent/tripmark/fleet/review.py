@@ -9,6 +9,7 @@ from tripmark.fleet.facts import Detector
 from tripmark.messaging.orders import Acknowledge, Resend, Task
 
 _ASKS = 2  # An order is lost if the link drops just then.
+_MOST_ASKS = 20  # Even if each brings a little.
 _RETRIES = 5  # Times `patience`, between challenges that were excused.
 
 
@@ -38,6 +39,12 @@ class Review:
             self._challenge(name, detector)
         return self
 
+    @property
+    def _reachable(self) -> bool:
+        """`online` alone is not enough: a device can clear it at will, and a broker's crash leaves it set."""
+        facts = self.device.facts
+        return self.device.fresh or (facts.online and (facts.heard or 0) >= (self.listening or 0))
+
     def _is_past(self, moment: float, *, settle: float = 0) -> bool:
         """If not, wake then. Nothing counts as missing while it could still be waiting at the broker."""
         now = self.device.now
@@ -50,8 +57,8 @@ class Review:
         device, facts = self.device, self.device.facts
         limit = device.group.after_shutdown if facts.shut_down else device.group.silence
         since = facts.heard or device.added
-        if limit is None or device.now < since + limit:
-            device.recover("silence", None, "this silence is allowed")
+        if all(each is None or device.now < since + each for each in (limit, device.group.silence)):
+            device.heal("silence", None, "this silence is allowed")
         # After an outage of the broker, devices need time to come back.
         if limit is not None and self._is_past(since + limit, settle=min(limit, 2 * self.config.patience)):
             what = "no new report" if facts.heard else "no report yet,"
@@ -60,13 +67,14 @@ class Review:
     def _gaps(self) -> None:
         device, facts, patience = self.device, self.device.facts, self.config.patience
         if not facts.has_gaps:
-            device.recover("gap", None, "every report has arrived")
+            device.heal("gap", None, "every report has arrived")
+            facts.asked_in_all = 0
             return
         # One that is still open after its alert is asked for less and less often.
         wait = patience * 2 ** min(max(facts.asked - _ASKS, 0), 10)
-        if not (facts.online and self._is_past(facts.stirred + wait, settle=patience)):
+        if not (self._reachable and self._is_past(facts.stirred + wait, settle=patience)):
             return
-        if facts.asked >= _ASKS:
+        if facts.asked >= _ASKS or facts.asked_in_all >= _MOST_ASKS:
             gaps = [gap for track in facts.tracks.values() for gap in track.gaps]
             missing = sum(last - first + 1 for first, last in gaps)
             device.alert(
@@ -77,7 +85,7 @@ class Review:
             for series, track in facts.tracks.items()
             if track.gaps
         ]
-        facts.stirred, facts.asked = device.now, facts.asked + 1
+        facts.stirred, facts.asked, facts.asked_in_all = device.now, facts.asked + 1, facts.asked_in_all + 1
         self._is_past(device.now + patience)
 
     def _acknowledgements(self) -> None:
@@ -95,11 +103,15 @@ class Review:
     def _challenge(self, name: str, detector: Detector) -> None:
         group = self.device.group
         expected, every = group.expected.get(name), group.challenge_every
-        if not (every and expected and self.device.facts.online and detector.bundle == expected.bundle):
+        if not (every and expected and self._reachable and detector.bundle == expected.bundle):
             return
         wait = min(every, _RETRIES * self.config.patience) if detector.excuses else every
         latest = max(each.challenged for each in self.device.facts.detectors.values())
         spaced = latest + 60 / limits.CHALLENGES_A_MINUTE
-        if detector.status == "pass" and self._is_past(max(detector.challenged + wait, spaced)):
+        if (
+            detector.cause != "update-pending"
+            and detector.status == "pass"
+            and self._is_past(max(detector.challenged + wait, spaced))
+        ):
             self.challenges.append(name)
             self._is_past(self.device.now + self.config.patience)  # In case it cannot be sent now.

@@ -1,13 +1,16 @@
 """What a device's signed documents mean. They may come late, twice, and in any order."""
 
+from collections.abc import Collection
 from typing import TypeVar
 
 from tripmark import limits
 from tripmark.fleet.device import Device
-from tripmark.fleet.facts import Enrollments, Position, Track
+from tripmark.fleet.facts import Detector, Enrollments, Expectation, Position, Track
 from tripmark.messaging.documents import DeviceReport, Farewell, Summary
 
 _Value = TypeVar("_Value")
+_DAY = 86400
+_PENDING_SECONDS = 2 * _DAY  # Twice what an agent allows by default.
 
 
 def take_report(device: Device, report: DeviceReport, errors: int) -> None:
@@ -23,6 +26,11 @@ def take_report(device: Device, report: DeviceReport, errors: int) -> None:
         detector.reason = "" if report.cause == "unchanged" else report.reason[: limits.DETAIL_CHARACTERS]
         detector.bundle, detector.release = (report.bundle or "")[:32] or None, report.release
         detector.trusted_file = bool(report.enrollment and report.enrollment.trusted_file)
+        detector.received, detector.active = device.now, device.facts.active
+        if report.cause != "update-pending":
+            detector.pending = None if report else detector.pending
+        elif detector.pending is None:
+            detector.pending = device.now
     if report.status == "error":
         detector.errors = sorted({*detector.errors, position})[-errors:]
     else:
@@ -31,6 +39,7 @@ def take_report(device: Device, report: DeviceReport, errors: int) -> None:
     _judge_errors(device, device.bounded(report.detector), errors)
     if fresh:
         _take_present(device, report)
+    _judge_expected(device)
 
 
 def take_duplicate(device: Device, report: DeviceReport) -> None:
@@ -94,15 +103,17 @@ def _cover(device: Device, series: str, ranges: tuple[tuple[int, int], ...]) -> 
     if facts.series not in ("", series):
         what = "an earlier series of numbers goes on" if highest else "it has begun to count its reports anew"
         device.alert("reset", None, f"{what}: its state folder was lost, unwritable or cloned")
-    facts.heard, facts.series, facts.online = device.now, series, True
-    device.recover("silence", None, "a new report has arrived")
+    # A long silence counts for little, since the other detectors' reports may be just behind this one.
+    facts.active += min(device.now - (facts.heard or device.now), _detector_silence(device) / 4)
+    facts.heard, facts.series, facts.online, device.fresh = device.now, series, True, True
+    device.heal("silence", None, "a new report has arrived")
     return True
 
 
 def _judge_errors(device: Device, name: str, enough: int) -> None:
     detector = device.facts.detectors[name]
     if not detector.errors:
-        device.recover("errors", name, "it can be checked again")
+        device.heal("errors", name, "it can be checked again")
     elif len(detector.errors) >= enough:
         (rank, first), (_, last) = detector.errors[0], detector.errors[-1]
         tracks = (track for track in device.facts.tracks.values() if track.rank == rank)
@@ -117,17 +128,46 @@ def _take_present(device: Device, report: DeviceReport) -> None:
     if report.trouble:
         device.alert("trouble", None, "; ".join(report.trouble))
     else:
-        device.recover("trouble", None, "the agent reports no trouble")
-    name = device.bounded(report.detector)
-    expected = device.group.expected.get(name)
-    if expected is None or report.bundle == expected.bundle:
-        device.recover("release", name, "it runs the expected release")
-        return
-    allowed = report.cause == "update-pending" or (
-        report.bundle in expected.former and device.now < expected.until
-    )
-    if report and not allowed:
-        device.alert("release", name, f"it runs the bundle {report.bundle}, not {expected.bundle}")
+        device.heal("trouble", None, "the agent reports no trouble")
+
+
+def _detector_silence(device: Device) -> float:
+    return device.group.silence or _DAY
+
+
+def _judge_expected(device: Device) -> None:
+    """Each detector that the group has a release for must report, and run that release."""
+    facts, expectations = device.facts, device.group.expected
+    for kind, name in device.incidents():
+        if kind in ("release", "silence") and name and name not in expectations:
+            device.recover(kind, name, "no release is expected of it any more")
+    for name, expected in expectations.items():
+        detector = facts.detectors.setdefault(name, Detector(cause="never-reported", active=facts.active))
+        if facts.active - detector.active > _detector_silence(device):
+            device.alert("silence", name, "the device goes on reporting, but not for this detector")
+        else:
+            device.heal("silence", name, "it is reported again")
+        if detector.status == "pass" and _is_latest(device, detector.position):
+            _judge_release(device, name, detector, expected)
+
+
+def _judge_release(device: Device, name: str, detector: Detector, expected: Expectation) -> None:
+    allowed = detector.bundle in expected.former and detector.received < expected.until
+    if detector.pending is not None:
+        if detector.received - detector.pending > _PENDING_SECONDS:
+            device.alert(
+                "release", name, f"an update has been pending for days, on the bundle {detector.bundle}"
+            )
+    elif detector.bundle == expected.bundle:
+        device.heal("release", name, "it runs the expected release")
+    elif not allowed and detector.received >= expected.since:
+        device.alert("release", name, f"it runs the bundle {detector.bundle}, not {expected.bundle}")
+
+
+def _is_latest(device: Device, position: Position) -> bool:
+    """Whether no later report is known to be on its way."""
+    track = device.facts.tracks.get(device.facts.series)
+    return track is not None and track.rank == position[0] and track.is_whole(position[1], track.highest)
 
 
 def _fail(device: Device, detector: str | None, series: str, sequence: int, detail: str) -> None:
@@ -148,19 +188,23 @@ def _take_enrollment(
     detector, known = device.bounded(detector), device.facts.enrollments
     key = f"{detector} {bundle[:32]}"
     if key not in known:
-        _put(known, key, Enrollments(), limits.REMEMBERED)
+        expected = {f"{name} {its.bundle}" for name, its in device.group.expected.items()}
+        _put(known, key, Enrollments(), limits.REMEMBERED, expected)
     enrollments, before = known[key], known[key].suspect
     if enrollment is None:
         enrollments.unenrolled = max(enrollments.unenrolled, position)
-    elif len(enrollments.seen) < limits.REMEMBERED:
+    elif position > enrollments.unenrolled and "none" in enrollments.approved:
+        enrollments.approved.remove("none")  # That was for the last time that it was dropped.
+        enrollments.unenrolled = 0, 0
+    if enrollment is not None and len(enrollments.seen) < limits.REMEMBERED:
         enrollments.seen[enrollment[:32]] = min(enrollments.seen.get(enrollment[:32], position), position)
     if new := [name for name in enrollments.suspect if name not in before]:
         what = "has been dropped" if new[0] == "none" else f"{new[0]} is not the first"
         device.alert("enrollment", detector, f"the enrollment {what} for the bundle {bundle}")
 
 
-def _put(table: dict[str, _Value], key: str, value: _Value, most: int) -> None:
-    """Past `most` entries, the oldest goes."""
+def _put(table: dict[str, _Value], key: str, value: _Value, most: int, kept: Collection[str] = ()) -> None:
+    """Past `most` entries, the oldest goes that is not to be `kept`."""
     table[key] = value
     if len(table) > most:
-        del table[next(iter(table))]
+        del table[next(each for each in table if each not in kept)]

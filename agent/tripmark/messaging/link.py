@@ -35,6 +35,7 @@ WINDOW = 20  # Unacknowledged messages on their way out. Mosquitto allows as man
 _AT_LEAST_ONCE = 1
 _KEEPALIVE_SECONDS = 30
 _RECONNECT_SECONDS = (1, 30)
+_BATCH_BYTES = 512 * limits.KIB  # Large messages take longer, and the loop has other work.
 _NEVER_EXPIRES = 0xFFFFFFFF
 
 
@@ -88,7 +89,11 @@ class Session:
         while not self._inbox:
             self._arrived.clear()
             await self._arrived.wait()
-        return [self._inbox.popleft() for _ in range(min(most, len(self._inbox)))]
+        taken, size = list[Received](), 0
+        while self._inbox and len(taken) < most and size < _BATCH_BYTES:
+            taken.append(self._inbox.popleft())
+            size += len(taken[-1].payload)
+        return taken
 
     @property
     def waiting(self) -> int:

@@ -122,6 +122,8 @@ class _Agent:
         duty = next((duty for duty in self._duties if duty.config.name == challenge.detector), None)
         if duty is None:
             raise CannotCheckError("no-detector", f"the device has no detector {challenge.detector}")
+        if duty.update_pending:
+            raise CannotCheckError("update-pending", "it has yet to load an update")
         sealed: bytes | Check = await self._work(duty, "answer", challenge.bundle, challenge.seed)
         if isinstance(sealed, Check):
             raise CannotCheckError(sealed.cause or "not-checked", sealed.reason or "no check ran")

@@ -32,6 +32,10 @@ class Duty:
         self._changing: tuple[float, Stamps] | None = None
         self._demands: list[asyncio.Future[None]] = []
 
+    @property
+    def update_pending(self) -> bool:
+        return self._last is not None and self._last.cause == "update-pending"
+
     def demand(self) -> "asyncio.Future[None]":
         """Ask for a check. The future is done once one has ended that began after this call."""
         self.due = min(self.due, self._finished + 1)
@@ -90,7 +94,7 @@ class Duty:
             self._busy_since = now if self._busy_since is None else self._busy_since
             return now - self._busy_since < self.config.busy_limit
         if only_behavior and report.cause in _STARTING:
-            if self._reached and self._last and self._last.cause == "update-pending":
+            if self._reached and self.update_pending:
                 self._reached, self._started = False, now  # It restarts to load the update.
             return not self._reached and now - self._started < self.config.grace
         if report.observed:

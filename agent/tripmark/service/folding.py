@@ -6,11 +6,12 @@ from contextlib import suppress
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from tripmark import limits
 from tripmark.messaging.documents import DeviceReport, Run, Summary
 from tripmark.service.outbox import Kind, Message, Outbox
 from tripmark.signing import sign
 
-_MOST, _FEWEST = 250, 20  # Reports in a summary. The first keeps any summary within a message's limit.
+_FEWEST = 20  # Reports that are worth a summary.
 _SPARED = 100  # The newest messages stay whole.
 _STEPS = 8  # At one time. A cap that was lowered is reached over many reports, and not in one long pause.
 
@@ -19,7 +20,7 @@ def trim(outbox: Outbox, cap: int, key: Ed25519PrivateKey, kept: Collection[tupl
     """Make room, within a transaction. The reports in `kept`, by series and number, stay whole."""
 
     def fold(kind: Kind) -> bool:
-        oldest = outbox.oldest(kind, _MOST, sparing=_SPARED)
+        oldest = outbox.oldest(kind, limits.SUMMARIZED, sparing=_SPARED)
         chosen = [m for m in oldest if (m.series, m.last) not in kept]
         if len(chosen) < _FEWEST:
             return False

@@ -13,6 +13,7 @@ from tripmark.errors import one_line
 from tripmark.fleet import overview
 from tripmark.fleet.database import Database
 from tripmark.fleet.device import Device
+from tripmark.messaging.documents import DeviceReport, Summary
 
 _ROWS = 100
 _TEMPLATES = Environment(
@@ -51,7 +52,10 @@ def device(db: Database, name: str, page: int, trouble: dict[str, str]) -> str |
         "(SELECT id FROM history WHERE device = ? ORDER BY id DESC LIMIT ? OFFSET ?) ORDER BY id DESC",
         *(found.id, _ROWS + 1, (page - 1) * _ROWS),
     )
-    rows = [(kind, received, msgspec.json.decode(payload)) for kind, received, payload in history]
+    rows = [
+        (kind, received, msgspec.json.decode(payload, type=Summary if kind == "summary" else DeviceReport))
+        for kind, received, payload in history
+    ]
     events = db.events("WHERE device = ? ORDER BY id DESC LIMIT ?", name, _ROWS)
     details = {f"{e.kind} {e.detector or ''}": e.detail for e in reversed(events) if e.event == "alert"}
     return _render(

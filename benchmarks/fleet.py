@@ -77,9 +77,8 @@ def burst(ops, sims, count, kills):
             peak = megabytes(process.pid, "VmHWM")
             process.kill()
     stored = f"{ops.stored() - before:,} stored in {time.monotonic() - start:.0f} s"
-    return {
-        f"A burst of {count:,}, {kills} kills": f"{stored}, {len(ops.lines()) - events} alerts, peak {peak:.0f} MB"
-    }
+    alerts = f"{len(ops.lines()) - events} alerts"
+    return {f"A burst of {count:,}, {kills} kills": f"{stored}, {alerts}, peak {peak:.0f} MB"}
 
 
 @click.command(help=__doc__)

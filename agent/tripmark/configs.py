@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,7 +24,7 @@ _UNITS = {
 }
 _AMOUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([a-z]+)")
 
-_Config = TypeVar("_Config", bound=msgspec.Struct)
+_Config = TypeVar("_Config")
 
 
 class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -75,6 +76,11 @@ def load(path: PathLike, kind: type[_Config]) -> _Config:
         raise InputError(f"config {path}: {_reword(str(error), kind)}") from error
     except msgspec.DecodeError as error:
         raise InputError(f"config {path} is not valid TOML: {error}{_line(text, str(error))}") from error
+
+
+def fingerprint(path: PathLike) -> int:
+    """Changes with a config's settings, and not with its comments or its layout."""
+    return zlib.crc32(msgspec.json.encode(load(path, dict), order="sorted"))
 
 
 def _line(text: str, message: str) -> str:

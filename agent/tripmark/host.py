@@ -11,6 +11,7 @@ from pathlib import Path
 # Jetsons have the first. Elsewhere systemd's name serves, if the disk image left it empty.
 _MACHINE_FILES = ("/sys/firmware/devicetree/base/serial-number", "/etc/machine-id")
 _ID_DIGITS = 12
+EARLIEST_TIME = 1_767_225_600  # The start of 2026. Tripmark is younger, so a clock before it is not set.
 
 
 @cache

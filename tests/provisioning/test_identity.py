@@ -4,17 +4,21 @@ import itertools
 import json
 import os
 import shutil
+from contextlib import closing
 
 import pytest
 
 from tests.support import run
+from tests.support.field import REPORTS, TIMES
 from tripmark import host
 from tripmark.checking.provenance import descends_from, record_export
 from tripmark.errors import InputError
 from tripmark.service.config import load_config
+from tripmark.service.records import Records
+from tripmark.service.store import stored_mark
 from tripmark_export.provisioning import identity, shelf
 
-PERSONAL = ("counter", "outbox.sqlite", "outbox.sqlite-wal", "device.key", "device.pub")
+PERSONAL = ("counter", "outbox.sqlite", "outbox.sqlite-spare", "device.key", "device.pub")
 
 
 class PowerCut(BaseException):
@@ -101,3 +105,12 @@ def test_the_same_machine_keeps_its_identity(board):
     done = run("provision", "--first-boot", "--config", board.config)
     assert (done.returncode, done.stdout) == (0, "This device keeps its key and name.\n")
     assert (board.state / "device.key").read_bytes() == key
+
+
+def test_a_disk_that_moves_does_not_leave_its_failures_behind(board, old):
+    for file in board.state.glob("outbox.sqlite*"):
+        file.unlink()
+    with closing(Records(board.state, "uav-07", 1 << 20)) as records:
+        records.add(REPORTS["fail"], detector="ships", **TIMES)
+    identity.first_boot(board.config)
+    assert [failure.cause for failure in stored_mark(board.state).failures] == ["records-lost"]

@@ -96,7 +96,7 @@ def test_a_pending_update_excuses_no_tampering(board, app, updated, releases, ma
 def test_a_restart_in_the_middle_of_a_check_is_no_alarm(board, app, updated, releases, monkeypatch):
     check = Checker.check
 
-    def check_then_restart(self):
+    def check_then_restart(self, **_):
         report = check(self)
         app.load(releases[2])
         return report

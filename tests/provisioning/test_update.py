@@ -21,7 +21,7 @@ def names(folder):
 def test_a_watch_follows_an_update_even_in_the_middle_of_a_check(board, releases, successor, monkeypatch):
     watch, check = board.watch(), Checker.check
     with monkeypatch.context() as patch:
-        patch.setattr(Checker, "check", lambda self: board.update(releases[2]) and check(self))
+        patch.setattr(Checker, "check", lambda self, **_: board.update(releases[2]) and check(self))
         before = watch.check()
     assert (before.report.cause, before.release) == ("unchanged", 1)
     assert stamp(before.stamps) != before.stamps

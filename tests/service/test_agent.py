@@ -13,14 +13,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import _require
 from tests.support import run
 from tests.support.applications import on_onnxruntime
 from tests.support.field import megabytes, url, workers
-from tests.support.hooks import application, socket_folder
+from tests.support.hooks import application, faked_clock, socket_folder
 from tests.support.mosquitto import mosquitto, wait_until
-
-FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 
 
 @pytest.fixture
@@ -80,7 +77,9 @@ def test_the_service_is_small_and_its_worker_stands_back(device, port):
         (worker,) = workers(process)
         assert megabytes(process.pid, "VmHWM") < 50
         assert "numpy" not in Path(f"/proc/{process.pid}/maps").read_text()
-        assert os.getpriority(os.PRIO_PROCESS, worker) == min(os.getpriority(os.PRIO_PROCESS, 0) + 10, 19)
+        assert os.getpriority(os.PRIO_PROCESS, worker) == min(
+            os.getpriority(os.PRIO_PROCESS, process.pid) + 10, 19
+        )
         assert Path(f"/proc/{worker}/oom_score_adj").read_text() == "1000\n"
 
 
@@ -182,24 +181,19 @@ def test_commands_run_on_fail_and_on_error_with_the_report_and_no_shell(device, 
         assert saved("$HOME; x")["cause"] == "model-unreadable"
 
 
-def test_a_command_that_cannot_run_is_reported(device):
+def test_a_command_that_is_missing_or_fails_is_reported(device):
     device.model.unlink()
-    with device.configure(more="on_error = ['./missing']").run():
-        assert "`on_error` of ships, missing, could not be started" in device.report(sequence=2)["trouble"][0]
+    with device.configure(more="on_fail = ['./missing']\non_error = ['false']").run():
+        assert "`on_fail` of ships, missing, is not a program" in device.report()["trouble"][0]
+        wait_until(
+            lambda: "`on_error` of ships, false, failed (exit code 1)" in device.reports()[-1]["trouble"]
+        )
 
 
 @pytest.mark.parametrize(("start", "step"), [("+0", "-1h"), ("+0", "+55y"), ("@1970-01-01 00:00:10", "+0")])
 def test_checks_keep_their_pace_whatever_the_clock_does(device, port, start, step):
-    _require(FAKETIME, "libfaketime is not installed")
     clock = device.folder / "clock"
-    clock.write_text(start)
-    faked = {
-        "LD_PRELOAD": str(FAKETIME),
-        "FAKETIME_TIMESTAMP_FILE": str(clock),
-        "FAKETIME_CACHE_DURATION": "1",
-        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-        "NO_FAKE_STAT": "1",
-    }
+    faked = faked_clock(clock, start)
     with device.configure(url(port)).run(**faked):
         before = device.report(sequence=2)
         clock.write_text(step)

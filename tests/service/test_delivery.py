@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.field import Relay, collector, megabytes, power_cuts, url
+from tests.support.hooks import faked_clock
 from tests.support.mosquitto import free_port, mosquitto, wait_until
 from tripmark.keys import load_public_key
 from tripmark.signing import open_signed
@@ -151,6 +152,28 @@ def test_reports_travel_over_tls(device, port, secured):
     with collector(port) as heard, device.run() as process:
         wait_until(lambda: heard["report"])
         assert megabytes(process.pid, "VmHWM") < 50
+
+
+def test_a_device_in_1970_gets_through_tls_and_still_checks_the_brokers_name(device, port, secured):
+    faked = faked_clock(device.folder / "clock", "@1970-01-01 00:00:10")
+    with device.configure(f'url = "mqtts://127.0.0.1:{secured}"\nca = "localhost.pem"{CREDENTIALS}').run(
+        **faked
+    ):
+        wait_until(lambda: "mismatch" in device.log())
+    device.configure(f'url = "mqtts://localhost:{secured}"\nca = "localhost.pem"{CREDENTIALS}')
+    with collector(port) as heard, device.run(**faked):
+        wait_until(lambda: heard["report"])
+    assert json.loads(heard["report"][0])["started"].startswith("1970")
+
+
+def test_alerts_go_on_after_the_outbox_is_deleted(device, marked, port):
+    device.backlog(["pass"] * 200)
+    with mosquitto(device.folder, port), collector(port) as heard, device.configure(url(port)).run():
+        wait_until(lambda: len(heard["report"]) > 200)
+        (device.state / "outbox.sqlite").unlink()
+        wait_until(lambda: "was deleted" in str(device.reports()[-1:]))
+        device.install(marked.tampered())
+        wait_until(lambda: heard["alert"])
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,14 @@
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import pytest
 
+from tests.support.field import REPORTS
+from tripmark.checking.report import unchecked
 from tripmark.configs import Duration
+from tripmark.service.config import DetectorConfig, Location
+from tripmark.service.duty import Duty
+from tripmark.service.outcome import Outcome
 from tripmark.service.schedule import Schedule
 
 FRIDAY_NOON = datetime(2027, 1, 1, 12).astimezone()
@@ -52,3 +58,13 @@ def test_cron_has_jitter_and_knows_its_second_firing():
     assert weekdays.until(2, FRIDAY_NOON) == timedelta(days=4).total_seconds()
     extra = [weekdays.wait() - weekdays.until(1) for _ in range(100)]
     assert 0 <= min(extra) < 3 < max(extra) <= 6.1
+
+
+def test_a_running_copy_gets_its_grace_again_after_an_update():
+    config = DetectorConfig(
+        "ships", Path("pub"), releases=Path("r"), model=Location("unix:s"), every=Duration(60)
+    )
+    duty, away = Duty(config), unchecked("application-unreachable", "it is not running", "application")
+    steps = [(REPORTS["pass"], "old"), (away, "old"), (away, "new"), (REPORTS["pass"], "new"), (away, "new")]
+    reported = [duty.end(Outcome(report, {}, None, install), []) for report, install in steps]
+    assert reported == [True, True, False, True, True]

@@ -83,6 +83,21 @@ def test_a_damaged_outbox_reuses_no_number_and_must_be_acknowledged(tmp_path, da
     assert len(list(tmp_path.glob("*.damaged-*"))) == (damage in damaged)
 
 
+def test_one_bad_page_costs_only_the_reports_near_it(tmp_path):
+    with opened(tmp_path, 1 << 30) as records:
+        add(records, *["pass"] * 300, "fail")
+    path = tmp_path / "outbox.sqlite"
+    whole = path.read_bytes()
+    page = whole.index(b'"sequence":30,') // 4096 * 4096
+    path.write_bytes(whole[:page] + bytes(4096) + whole[page + 4096 :])
+    with opened(tmp_path, 1 << 30) as records:
+        with records.store.guarded():
+            list(records.store.disk)
+        add(records, "pass")
+        assert len(covered(records)[0]) > 280
+        assert [message.last for message in records.store.disk.due(Lane.FAILURES, 0, 9)] == [301]
+
+
 def test_a_damaged_counter_alone_changes_nothing(tmp_path):
     with opened(tmp_path) as records:
         last = add(records, "pass")

@@ -63,12 +63,19 @@ def test_an_old_pass_and_a_frozen_agent_close_the_gate(device, monkeypatch):
     assert (frozen.status, frozen.blocking) == ("error", "the agent does not answer")
 
 
+def test_a_config_that_the_agent_has_not_loaded_closes_the_gate(device):
+    with device.configure(every="1h").run():
+        wait_until(device.status)
+        assert device.configure(every="1h", more="# A remark.").status()
+        assert "restart it" in device.configure(every="1h", more=device.another("cars")).status().blocking
+
+
 def test_another_user_may_ask_but_not_acknowledge(device):
     device.configure().backlog(["fail"])
     with device.run():
         device.report()
         with as_user(NOBODY):
-            assert status._ask(device.state, "status").status == "fail"
+            assert status._ask(device.state, "status", 0).status == "fail"
             with pytest.raises(InputError, match="only the agent's user"):
-                status._ask(device.state, "acknowledge")
+                status._ask(device.state, "acknowledge", 0)
         assert device.status().unacknowledged

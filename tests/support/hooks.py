@@ -81,3 +81,17 @@ def faulty_agent(path, name):
         connection.recv(1)
         connection.sendall(FAULTY_AGENTS[name])
         yield
+
+
+def faked_clock(file, time):
+    """The environment in which a process reads its wall clock from `file`, in libfaketime's words."""
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+    _require(library, "libfaketime is not installed")
+    file.write_text(time)
+    return {
+        "LD_PRELOAD": str(library),
+        "FAKETIME_TIMESTAMP_FILE": str(file),
+        "FAKETIME_CACHE_DURATION": "1",
+        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        "NO_FAKE_STAT": "1",
+    }

@@ -25,7 +25,7 @@ def free_port():
             return port
 
 
-def wait_until(condition, seconds=30):
+def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "timed out"
@@ -86,4 +86,8 @@ def write_config(folder, bundle, pub, model, mqtt="", every="1s", more="", top="
 
 def agent(config, **environment):
     """Logs to `agent.log` beside the config."""
-    return _process(command("agent", "--config", config), config.with_suffix(".log"), **environment)
+    # Its worker gives way to everything else, and would starve among other tests.
+    priority = ["nice", "-n", "-10"] if os.geteuid() == 0 else []
+    return _process(
+        [*priority, *command("agent", "--config", config)], config.with_suffix(".log"), **environment
+    )

@@ -2,7 +2,6 @@ import click
 
 from tripmark.daemon import stop_on_signals
 from tripmark.service.agent import run_agent
-from tripmark.service.config import load_config
 from tripmark.systemd import start_logging
 from tripmark.terms import DEFAULT_CONFIG
 
@@ -13,4 +12,4 @@ def command(config: str) -> None:
     """Check detectors on a schedule and report over MQTT, until stopped."""
     start_logging()
     stop = stop_on_signals()
-    run_agent(load_config(config), stop)
+    run_agent(config, stop)

@@ -12,8 +12,9 @@ from tripmark import limits
 from tripmark.doctor.finding import Finding
 from tripmark.errors import InputError, describe
 from tripmark.files import read_file
-from tripmark.messaging.link import Link, LinkError, tls_context
+from tripmark.messaging.link import Link, LinkError
 from tripmark.messaging.settings import MqttConfig
+from tripmark.messaging.tls import tls_context
 from tripmark.service.config import Config
 
 _NOTICE = timedelta(days=30)

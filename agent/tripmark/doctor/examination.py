@@ -42,6 +42,7 @@ def _parts(config: Config, path: Path) -> Iterator[tuple[str, _Part]]:
     yield "config", partial(permissions.config_file, config, path)
     yield "state", partial(permissions.state, config, path)
     yield "secrets", partial(permissions.secrets, config)
+    yield "commands", partial(system.commands, config)
     yield "clock", partial(system.clock, config, path)
     yield "runtime", partial(runtimes.examine, config)
     for detector in config.detectors:

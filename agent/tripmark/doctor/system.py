@@ -1,4 +1,4 @@
-"""The service under systemd, and the clock."""
+"""The service under systemd, its commands, and the clock."""
 
 import shutil
 import subprocess
@@ -6,15 +6,20 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
-from tripmark import limits
+from tripmark import host, limits
 from tripmark.doctor.finding import Finding
+from tripmark.service.actions import missing_programs
 from tripmark.service.config import Config
 from tripmark.terms import AGENT_UNIT
 
 # A file may come from a machine whose clock is somewhat ahead.
 _SLACK = timedelta(days=1)
-# Files that were installed while the clock was wrong give no sign, but Tripmark is not older than this.
-_EARLIEST = datetime(2026, 1, 1, tzinfo=timezone.utc)
+_EARLIEST = datetime.fromtimestamp(host.EARLIEST_TIME, timezone.utc)
+
+
+def commands(config: Config) -> Iterator[Finding]:
+    for trouble in missing_programs(config).values():
+        yield Finding("problem", "commands", trouble, "correct its path, or make it executable")
 
 
 def service() -> Iterator[Finding]:

@@ -5,11 +5,11 @@ acknowledged is the caller's to send again.
 """
 
 import asyncio
+import gc
 import hashlib
 import logging
 import random
 import socket
-import ssl
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -24,9 +24,10 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from tripmark import limits
-from tripmark.errors import InputError, TripmarkError, one_line
+from tripmark.errors import TripmarkError, one_line
 from tripmark.files import read_file
 from tripmark.messaging.settings import MqttConfig
+from tripmark.messaging.tls import tls_context
 
 _log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
@@ -240,6 +241,7 @@ class Link:
                 if str(error) != self.trouble:
                     _log.warning("%s %s; trying again", self._config.url, error)
                 self.trouble = str(error)
+            gc.collect()  # paho's client is a cycle, and Python does not see the megabyte of its TLS context.
             await asyncio.sleep(pause * random.uniform(0.5, 1))  # A fleet must not come back all at once.
             pause = min(2 * pause, longest)
 
@@ -265,18 +267,3 @@ class Link:
 def client_id(config: MqttConfig, name: str, key: Ed25519PrivateKey) -> str:
     """The same at each start, and not to be guessed: whoever has it can end the session."""
     return config.client_id or f"tripmark-{name}-{hashlib.sha256(key.private_bytes_raw()).hexdigest()[:16]}"
-
-
-def tls_context(config: MqttConfig) -> ssl.SSLContext:
-    """Checks the broker's certificate and host name, against `ca` or else the system's authorities."""
-    try:
-        context = ssl.create_default_context(cafile=config.ca)
-    except OSError as error:
-        raise InputError(f"cannot use `ca` {config.ca}: {one_line(error)}") from error
-    if config.certificate:
-        try:
-            # An empty password makes an encrypted key an error, where OpenSSL would prompt for one.
-            context.load_cert_chain(config.certificate, config.certificate_key, password="")
-        except OSError as error:
-            raise InputError(f"cannot use `certificate` {config.certificate}: {one_line(error)}") from error
-    return context

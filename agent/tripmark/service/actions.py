@@ -2,15 +2,28 @@
 
 import asyncio
 import logging
+import shutil
 from collections.abc import MutableMapping
 from pathlib import Path
+from typing import get_args
 
 from tripmark import children, limits
 from tripmark.errors import one_line
-from tripmark.service.config import Command
+from tripmark.service.config import Command, Config
 from tripmark.service.worker import end_process
+from tripmark.terms import Status
 
 _log = logging.getLogger(__name__)
+
+
+def missing_programs(config: Config) -> dict[str, str]:
+    """A line for each command that could not be started. A real failure is too late to find that out."""
+    actions = (config.action(each, status) for each in config.detectors for status in get_args(Status))
+    return {
+        name: one_line(f"{name}, {Path(command[0]).name}, is not a program that the agent can run")
+        for name, command in filter(None, actions)
+        if not shutil.which(command[0])
+    }
 
 
 class Actions:

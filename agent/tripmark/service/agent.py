@@ -8,14 +8,14 @@ from contextlib import AsyncExitStack, closing
 from datetime import datetime, timezone
 from typing import Any, NoReturn
 
-from tripmark import host, limits
+from tripmark import configs, host, limits
 from tripmark.checking.report import Check, unchecked
 from tripmark.daemon import running, supervise
 from tripmark.errors import CannotCheckError, describe
-from tripmark.files import locked
+from tripmark.files import PathLike, locked
 from tripmark.messaging.orders import Challenge
-from tripmark.service.actions import Actions
-from tripmark.service.config import Config
+from tripmark.service.actions import Actions, missing_programs
+from tripmark.service.config import Config, load_config
 from tripmark.service.control import Control
 from tripmark.service.duty import Duty
 from tripmark.service.obeying import Obeying
@@ -32,23 +32,25 @@ _LOOK_SECONDS = 0.5  # Between looks at the files.
 _KEEP_SECONDS = 70  # A detector stays loaded for a check this near. Loading costs more than waiting.
 
 
-def run_agent(config: Config, stop: threading.Event | None = None) -> None:
-    """Check every detector now and then on its schedule, one at a time, until `stop` is set.
+def run_agent(path: PathLike, stop: threading.Event | None = None) -> None:
+    """Check each detector of a config now and then on its schedule, one at a time, until `stop` is set.
 
     Raises:
-        InputError: Another agent is using the state folder.
+        InputError: The config is wrong, or another agent is using the state folder.
     """
+    fingerprint, config = configs.fingerprint(path), load_config(path)
     folder, cap = config.state_dir, config.outbox_megabytes * limits.MIB
     with locked(folder, "agent"), closing(Records(folder, config.device, cap)) as records:
-        asyncio.run(_Agent(config, records).run(stop or threading.Event()))
+        asyncio.run(_Agent(config, fingerprint, records).run(stop or threading.Event()))
 
 
 class _Agent:
-    def __init__(self, config: Config, records: Records) -> None:
-        self._config, self._records = config, records
+    def __init__(self, config: Config, fingerprint: int, records: Records) -> None:
+        self._config, self._fingerprint, self._records = config, fingerprint, records
         self._duties = [Duty(detector) for detector in config.detectors]
         self._worker = Worker()
         self._actions = Actions(records.troubles)
+        records.troubles.update(missing_programs(config))
         self._uplink = Uplink(config.mqtt, config.device, records) if config.mqtt else None
         if self._uplink and config.operator_pub:
             obeying = Obeying(config.device, config.operator_pub, records, self._uplink, self._answer)
@@ -73,7 +75,9 @@ class _Agent:
     async def _listen(self, stack: AsyncExitStack) -> None:
         if sys.platform != "linux":
             return
-        control = Control(self._config.state_dir, self._standing, self._check_all, self._acknowledge)
+        control = Control(
+            self._config.state_dir, self._fingerprint, self._standing, self._check_all, self._acknowledge
+        )
         try:
             stack.callback((await control.listen()).close)
         except OSError as error:
@@ -103,9 +107,8 @@ class _Agent:
         if self._uplink:
             self._uplink.sender.wake()
         _log.log(logging.INFO if report else logging.ERROR, "%s", signed.decode())
-        key = f"on_{report.status}"
-        if not report and (command := getattr(config, key) or getattr(self._config, key)):
-            self._actions.start(f"`{key}` of {config.name}", command, signed)
+        if action := self._config.action(config, report.status):
+            self._actions.start(*action, signed)
 
     async def _outcome(self, duty: Duty) -> Outcome:
         stamps = stamp(duty.stamps)

@@ -13,7 +13,7 @@ from tripmark.locations import SOCKET_PREFIX, Connection, scope_of
 from tripmark.messaging.settings import MqttConfig
 from tripmark.network import parse_server_url
 from tripmark.service.schedule import Schedule
-from tripmark.terms import Level, Precision, Scope
+from tripmark.terms import Level, Precision, Scope, Status
 
 
 class Location(str):
@@ -117,6 +117,12 @@ class Config(Table, frozen=True):
             raise ValueError(f"there must be at least one [[detector]], and at most {limits.DETECTORS}")
         if len(set(names)) < len(names):
             raise ValueError(f"two detectors have the `name` {max(names, key=names.count)}")
+
+    def action(self, detector: DetectorConfig, status: Status) -> tuple[str, Command] | None:
+        """What messages call the command for a report with this status, and the command."""
+        key = f"on_{status}"
+        command = None if status == "pass" else getattr(detector, key) or getattr(self, key)
+        return (f"`{key}` of {detector.name}", command) if command else None
 
 
 def load_config(path: PathLike) -> Config:

@@ -25,6 +25,7 @@ class Control:
     """Any local user may see the standing and ask for a check. `acknowledge` says why it could not."""
 
     state_dir: Path
+    fingerprint: int
     standing: Callable[[], Standing]
     check: Callable[[], Awaitable[object]]
     acknowledge: Callable[[], str | None]
@@ -39,7 +40,7 @@ class Control:
         with closing(writer), suppress(OSError, ValueError, asyncio.TimeoutError, asyncio.CancelledError):
             if self._clients <= _MOST_CLIENTS:
                 refusal = await self._do(await asyncio.wait_for(reader.readline(), _SECONDS), writer)
-                reply = Reply(os.path.realpath(self.state_dir), self.standing(), refusal)
+                reply = Reply(os.path.realpath(self.state_dir), self.fingerprint, self.standing(), refusal)
                 writer.write(msgspec.json.encode(reply) + b"\n")
         self._clients -= 1
 

@@ -28,6 +28,7 @@ class Duty:
         self._finished = self._fresh_until = 0.0
         self._excuse: str | None = None
         self._reached = False
+        self._install: str | None = None
         self._busy_since: float | None = None
         self._changing: tuple[float, Stamps] | None = None
         self._demands: list[asyncio.Future[None]] = []
@@ -62,6 +63,8 @@ class Duty:
         """Take in a check, and say whether to report it. One that is excused is soon tried again."""
         report, now = outcome.report, host.uptime()
         self.stamps = outcome.stamps
+        if outcome.install not in (None, self._install):  # Its application may be restarting to load it.
+            self._install, self._reached, self._started = outcome.install, False, now
         for demand in demands:
             if not demand.done():
                 demand.set_result(None)

@@ -145,6 +145,19 @@ class Outbox:
             self._select("WHERE kind = ? AND id <= ? ORDER BY id LIMIT ?", kind, newest - sparing, most)
         )
 
+    def salvage(self) -> Iterator[Message]:
+        """What can be read of a damaged file. It leaps over bad pages, further with each try."""
+        after, leap = 0, 1
+        while leap < 2**40:
+            try:
+                for message in self._select("WHERE id > ? ORDER BY id", after):
+                    after, leap = message.id, 1
+                    if message.kind in _LANES:
+                        yield message
+                return
+            except sqlite3.Error:
+                after, leap = after + leap, 2 * leap
+
     def __iter__(self) -> Iterator[Message]:
         return self._select("ORDER BY id")
 

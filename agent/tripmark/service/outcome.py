@@ -17,11 +17,13 @@ class Outcome:
 
     Attributes:
         release: The version of the installed release whose bundle was used.
+        install: The id of the current install. A running copy restarts when that changes.
     """
 
     report: Report
     stamps: Stamps
     release: int | None = None
+    install: str | None = None
 
 
 def stamp(paths: Iterable[PathLike | None]) -> Stamps:

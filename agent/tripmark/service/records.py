@@ -73,6 +73,11 @@ class Records:
         self.troubles.pop("damage", None)
         return True
 
+    def inherit_doubt(self) -> None:
+        """Put on record that failures were left behind with an earlier identity."""
+        self._doubt()
+        self._commit(self.mark)
+
     def note_order(self, number: int) -> None:
         """Store the number of the operator's order, so that a restart does not make it new again."""
         self.mark = replace(self.mark, order=max(number, self.mark.order))
@@ -111,7 +116,7 @@ class Records:
         lost = store.damaged != self._damage
         if lost:
             self._damage = store.damaged
-            self.troubles["damage"] = f"the outbox was damaged, and is set aside as {store.damaged}"
+            self.troubles["damage"] = str(store.damaged)
         if store.was_read and not self._adopted:
             self._adopted, found = True, store.found or Mark("", 0)
             # A counter ahead of the outbox tells of reports that were never stored. One may have failed.
@@ -121,10 +126,12 @@ class Records:
             for failure in newer.failures:
                 self.mark = _with_failure(self.mark, failure)
         if lost:
-            self.mark = _with_failure(
-                self.mark, Failure(None, _RECORDS_LOST, self.mark.series, self.mark.sequence + 1)
-            )
+            self._doubt()
         return self._commit(self.mark)
+
+    def _doubt(self) -> None:
+        mark = self.mark
+        self.mark = _with_failure(mark, Failure(None, _RECORDS_LOST, mark.series, mark.sequence + 1))
 
     def _number(self, report: Report, fields: dict[str, Any]) -> tuple[Mark, DeviceReport, Message]:
         before = self.mark

@@ -40,6 +40,10 @@ class Schedule:
             schedule.until(1)
         except ValueError as error:
             raise ValueError(f'`cron` cannot be "{text}": {error}') from error
+        except LookupError as error:
+            raise ValueError(
+                f"`cron` needs a time zone with a name, such as TZ=Europe/Berlin: {error}"
+            ) from error
         return schedule
 
     def wait(self) -> float:
@@ -61,6 +65,7 @@ def _cron_trigger(fields: list[str]) -> OrTrigger:
     if len(fields) != 5:
         raise ValueError("it needs five fields: minute, hour, day, month and weekday")
     minute, hour, day, month, weekday = fields
+    minute, hour = ("0" if minute == "*/60" else minute), ("0" if hour == "*/24" else hour)
     weekdays = _weekday_names(weekday)
     # Cron fires on either of a day and a weekday when both are given, and APScheduler only on both.
     days = [(day, weekdays)] if "*" in (day[0], weekday[0]) else [(day, "*"), ("*", weekdays)]

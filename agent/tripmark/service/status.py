@@ -24,9 +24,10 @@ class _Config(msgspec.Struct):
 
 
 class Reply(msgspec.Struct, frozen=True):
-    """`refusal` says why a request was not carried out. `folder` tells two agents apart."""
+    """`refusal` says why a request was not carried out. `config` is the loaded one's fingerprint."""
 
     folder: str
+    config: int
     standing: Standing
     refusal: str | None = None
 
@@ -43,17 +44,17 @@ def status(config: PathLike, *, check: bool = False, acknowledge: bool = False) 
         check: Have every detector checked now, and wait for that.
         acknowledge: Then take the failures off the record. Only the agent's user and root may.
     """
-    folder = configs.load(config, _Config).state_dir
+    folder, fingerprint = configs.load(config, _Config).state_dir, configs.fingerprint(config)
     try:
-        standing = _ask(folder, "check" if check else "status")
-        return _ask(folder, "acknowledge") if acknowledge else standing
+        standing = _ask(folder, "check" if check else "status", fingerprint)
+        return _ask(folder, "acknowledge", fingerprint) if acknowledge else standing
     except (ConnectionRefusedError, FileNotFoundError):
         return _stored(folder, acknowledge)
     except (OSError, msgspec.DecodeError):
         return Standing(blocking="the agent does not answer")
 
 
-def _ask(folder: Path, request: Request) -> Standing:
+def _ask(folder: Path, request: Request, fingerprint: int) -> Standing:
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(_ANSWER_SECONDS)
         connection.connect(address(folder))
@@ -73,6 +74,10 @@ def _ask(folder: Path, request: Request) -> Standing:
         return Standing(blocking=f"the answer is from the agent of {reply.folder}")
     if reply.refusal:
         raise InputError(reply.refusal)
+    if reply.config != fingerprint:
+        return msgspec.structs.replace(
+            reply.standing, blocking="the agent runs on another config; restart it"
+        )
     return reply.standing
 
 

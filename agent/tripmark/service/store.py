@@ -1,6 +1,7 @@
 """The outbox in the state folder, with a spare in memory for as long as that cannot be written."""
 
 import logging
+import os
 import secrets
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from tripmark import host
 from tripmark.errors import one_line
 from tripmark.messaging.documents import Failure
 from tripmark.service.outbox import Outbox
@@ -43,7 +45,7 @@ class Store:
     Attributes:
         disk: None while the file cannot even be read.
         trouble: Why it cannot be written, until a write succeeds.
-        damaged: The name under which a damaged file was set aside, if one was found.
+        damaged: What became of the last file that was damaged or deleted. It differs each time.
         found: The mark that the file held when it was first read.
         was_read: Whether it has been read at all.
     """
@@ -99,6 +101,7 @@ class Store:
 
     def reopen(self) -> None:
         """Open the file anew, since a connection that was made read-only stays so."""
+        self._broken |= self.disk is not None and not os.path.lexists(self._path)
         if not self._broken:
             self._open()
         if self._broken:
@@ -123,14 +126,17 @@ class Store:
     def _replace(self) -> None:
         """Set the damaged file aside, and carry over the messages that can still be read from it."""
         aside = self._path.with_name(f"{OUTBOX}.damaged-{secrets.token_hex(4)}")
-        self._path.rename(aside)
+        fate = f"the outbox was deleted, after {host.uptime():.1f} s of this boot"
+        with suppress(FileNotFoundError):
+            self._path.rename(aside)
+            fate = f"the outbox was damaged, and is set aside as {aside.name}"
         Path(f"{self._path}-journal").unlink(missing_ok=True)
-        _log.error("%s was damaged, and is now %s", self._path, aside.name)
-        old, self.disk, self._broken, self.damaged = self.disk, None, False, aside.name
+        _log.error("%s", fate)
+        old, self.disk, self._broken, self.damaged = self.disk, None, False, fate
         self._open()
         if old and self.disk:
             with self.disk.transaction(), suppress(sqlite3.Error, KeyError):
-                for message in old:
+                for message in old.salvage():
                     self.disk.add(message)  # What was sent already arrives twice, which does no harm.
         if old:
             old.close()

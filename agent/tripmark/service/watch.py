@@ -43,7 +43,7 @@ class Watch:
             version = answering.record.version
             if answering is install and report.checks.behavior.status == "pass":
                 self._sightings.note(install)
-        return Outcome(report, stamps, version)
+        return Outcome(report, stamps, version, install.record.id if install else None)
 
     def answer(self, bundle: str, seed: bytes) -> bytes | Check:
         """The sealed answer to a challenge of the bundle with this id, or why there is none."""

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from tripmark.keys import KeyFiles, device_key, load_private_key, public_pem
 from tripmark.messaging.documents import DeviceRecord
 from tripmark.releases import installed
 from tripmark.service.config import Config, DetectorConfig, load_config
+from tripmark.service.records import Records
+from tripmark.service.store import OUTBOX, stored_mark
 from tripmark.signing import Kind, open_signed, sign
 from tripmark.users import as_owner_of
 from tripmark_export.provisioning.configuring import parse, read_text
@@ -75,6 +77,9 @@ def first_boot(config: PathLike, on_stage: Callable[[str], None] = lambda stage:
         with as_owner_of(state):
             aside = _set_aside(state)
             _sign_anew(settings, aside, on_stage)
+            if (aside / OUTBOX).exists() and (mark := stored_mark(aside)) and mark.failures:
+                with closing(Records(state, name, 0)) as records:  # Moving a disk must not open the gate.
+                    records.inherit_doubt()
         # On this device, the old record would be taken for its own.
         (path.parent / f"{settings.device}.json").unlink(missing_ok=True)
         write_secret(path.resolve(), text.encode(), mode=PUBLIC_FILE)

@@ -1,6 +1,7 @@
 """From a release, or a bundle and a model, to a running agent."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from tripmark.locations import SOCKET_PREFIX
 from tripmark.peers import ROOT, user_id
 from tripmark.releases.shipment import Shipment, read_pair, read_release
 from tripmark_export.provisioning import identity, system
-from tripmark_export.provisioning.configuring import Plan, Settings, plan
+from tripmark_export.provisioning.configuring import Copy, Settings, plan
 from tripmark_export.provisioning.installing import Installer, Stage
 from tripmark_export.provisioning.shelf import PUBLIC_FILE, PUBLIC_FOLDER, SECRET_FOLDER, make_folder
 from tripmark_export.provisioning.system import Account, Places
@@ -68,7 +69,7 @@ def provision(
     system.give_folder(config.state_dir, SECRET_FOLDER, account.user, account.group)
     system.give_folder(installer.releases, PUBLIC_FOLDER, account.user, account.group)
     identity.claim(config.state_dir)
-    _copy(planned, account)
+    _copy([copy for copy in planned.copies if not copy.path.exists()], account)
     if planned.detector.scope == "application":
         socket = Path(str(planned.detector.model).removeprefix(SOCKET_PREFIX))
         owner = account.user if application is None else application
@@ -77,6 +78,7 @@ def provision(
     # The agent starts only on a detector that works, but does not wait for an application to be enrolled.
     restart = options.pop("restart", None)
     updated = apply(installer, shipment, **options)
+    _copy(planned.copies, account)  # Only now, so that a run that is refused replaces no key or password.
     write_secret(places.config, planned.text.encode(), mode=PUBLIC_FILE)
     record = identity.write_record(config.device, config.state_dir, places.config.parent)
     system.write_units(places, account.name)
@@ -100,8 +102,8 @@ def _read(source: PathLike, model: PathLike | None, pub: PathLike) -> Shipment:
     return read_release(source, pub)
 
 
-def _copy(planned: Plan, account: Account) -> None:
-    for copy in planned.copies:
+def _copy(copies: Iterable[Copy], account: Account) -> None:
+    for copy in copies:
         make_folder(copy.path.parent)
         write_secret(copy.path, copy.content, mode=_FOR_THE_SERVICE if copy.secret else PUBLIC_FILE)
         if copy.secret:

@@ -14,6 +14,7 @@ from benchmarks.common import generate, print_table
 from tests.support import REAL_MODELS
 from tests.support.applications import on_onnxruntime, on_pytorch, remembering, with_nms
 from tripmark.checking.examining import set_exam
+from tripmark_generator.rounding import emulate_fp16
 from tripmark_generator.source import load_source
 from tripmark_generator.tampering import tamper
 
@@ -33,7 +34,7 @@ def tally(bundle, exams, raw, wanted):
     return f"{' / '.join(str(counts[n]) for n in range(len(checkers)))} of {len(exams)}"
 
 
-def measure(model, folder, honest, faked):
+def measure(model, folder, honest, others):
     keys, source = tripmark.keygen(folder), load_source(model)
     generate(model, keys.private, folder / "bundle", seed=1)
     bundle, exams, times = tripmark.open_bundle(folder / "bundle", keys.public), [], []
@@ -48,25 +49,26 @@ def measure(model, folder, honest, faked):
         "All scores raised by 0.5 logits": on_onnxruntime(tamper(source, "raise-scores", 0.5)),
         "One class silenced": on_onnxruntime(tamper(source, "silence-class", 20)),
     }
+    emulated = on_onnxruntime(emulate_fp16(source.graph), optimize=False)
+    half = on_pytorch(source.graph, torch.float16)
     sealed = tripmark.Checker(bundle, model).answer(exams[0].seed)
     return {
         "Making one, seconds": f"{statistics.median(times):.2f}, at most {max(times):.2f}",
         "Tolerance at `fp16`": f"{slack.score:.3f}, {slack.box:.1f} px",
         "Sealed answer, bytes": str(len(sealed)),
-        "Untouched, PyTorch in FP16: pass": tally(
-            bundle, exams, on_pytorch(source.graph, torch.float16), "pass"
-        ),
-        **{f"{name}: fail": tally(bundle, exams[:faked], raw, "fail") for name, raw in fakes.items()},
+        "Untouched, FP16 emulated: pass": tally(bundle, exams, emulated, "pass"),
+        "Untouched, PyTorch in FP16: pass": tally(bundle, exams[:others], half, "pass"),
+        **{f"{name}: fail": tally(bundle, exams[:others], raw, "fail") for name, raw in fakes.items()},
     }
 
 
 @click.command(help=__doc__)
-@click.option("--honest", default=200, show_default=True, help="Challenges of the honest copy.")
-@click.option("--faked", default=30, show_default=True, help="Challenges of each other copy.")
-def main(honest, faked):
+@click.option("--honest", default=200, show_default=True, help="Challenges of the emulated FP16 copy.")
+@click.option("--others", default=20, show_default=True, help="Challenges of each other copy.")
+def main(honest, others):
     with tempfile.TemporaryDirectory() as folder:
         print_table(
-            {name: measure(path, Path(folder, name), honest, faked) for name, path in REAL_MODELS.items()}
+            {name: measure(path, Path(folder, name), honest, others) for name, path in REAL_MODELS.items()}
         )
 
 

@@ -6,7 +6,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export YOLO_OFFLINE := 1
 export YOLO_AUTOINSTALL := 0
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark comparison
 
 demo: .venv/extra-all
 	$(BIN)/tripmark demo
@@ -27,6 +27,11 @@ benchmark: .venv/extra-dev
 	$(BIN)/python -m benchmarks.int8
 	$(BIN)/python -m pip install --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks.models
+
+comparison: .venv/extra-benchmark
+	for name in comparison sensitivity false_alarms informed; do \
+		$(BIN)/python -m benchmarks.$$name --cache .venv/comparison || exit 1; \
+	done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

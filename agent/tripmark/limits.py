@@ -9,8 +9,11 @@ CONFIG_BYTES = MIB
 BUNDLE_BYTES = GIB
 MODEL_BYTES = 2 * GIB  # Protocol Buffers cannot hold a larger ONNX file.
 
+EVALUATION_DRAWS = 10_000
+
 FRAME_SIDE = 4096
 CLASSES = 2000
+LABEL_BYTES = GIB  # Of one file. COCO's own training set has 450 MB.
 IMAGE_PIXELS = 170_000_000  # Just under the size at which Pillow refuses to decode.
 
 # Detections that are matched one by one in a frame. The signed model gives far fewer, so the rest are extra.

@@ -25,14 +25,14 @@ class Backgrounds:
         self._folder = folder
         self._paths = find_images(folder)
         self._rng = rng
-        self._images = self._readable()
+        self.images = self._readable()
 
     def draw(self, frame: InputSpec) -> Array:
         """A new background in the shape of a frame, uint8."""
         mosaic = np.empty(frame.frame_shape, np.int16)
         for strip in np.array_split(mosaic, _TILES, axis=0):
             for tile in np.array_split(strip, _TILES, axis=1):
-                image = next(self._images).convert("L" if frame.channels == "gray" else "RGB")
+                image = next(self.images).convert("L" if frame.channels == "gray" else "RGB")
                 tile[:] = self._crop(image, tile.shape[1], tile.shape[0]).reshape(tile.shape)
         mosaic += self._rng.integers(-_DITHER_LEVELS, _DITHER_LEVELS, mosaic.shape, np.int16, endpoint=True)
         return mosaic.clip(0, 255).astype(np.uint8)

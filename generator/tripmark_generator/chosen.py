@@ -14,13 +14,11 @@ from tripmark.checking.targets import RunnerTarget
 from tripmark.detection.boxes import clip
 from tripmark.detection.detections import Detections
 from tripmark.runners import Array
-from tripmark.runners.model_file import ModelFile
-from tripmark.runners.onnx import OnnxRunner
 from tripmark.terms import PRECISIONS, Precision
 from tripmark_generator.backgrounds import Backgrounds
 from tripmark_generator.packed import OnProgress
 from tripmark_generator.rounding import emulate_fp16, emulate_tf32
-from tripmark_generator.source import Source
+from tripmark_generator.source import Source, target_of
 from tripmark_generator.tolerances import answers, score_deviation
 from tripmark_generator.triggers.witnesses import Watched
 
@@ -86,8 +84,30 @@ def _choose(
             covered.update(_sure(found, threshold))
             kept.append((pixels, found))
     return [
-        Frame(precision, pixels, _expected(found, worst, precision, threshold, source))
+        Frame(
+            precision,
+            pixels,
+            _expected(found, _scores(found) > threshold, worst, precision, threshold, source),
+        )
         for pixels, found in kept
+    ]
+
+
+def record_detections(
+    source: Source, made: Sequence[tuple[Array, Detections]], precision: Precision, threshold: float
+) -> list[Frame]:
+    """Frames with the given detections as triggers. Those that are not steady are left out."""
+    runtimes, kept, worst = _runtimes(source, precision), [], np.zeros(2)
+    for pixels, triggers in made:
+        found = _detect(source.target, pixels, _LISTED * threshold, source)
+        others = (_detect(runtime, pixels, 0, source) for runtime in runtimes)
+        deviations = np.array([_deviation(found, other, threshold) for other in others])
+        if (deviations < (_SAME_LOGITS, _SAME_PIXELS)).all():
+            worst = np.maximum(worst, deviations.max(axis=0))
+            kept.append((pixels, found, np.isin(_scores(found), _scores(triggers))))
+    return [
+        Frame(precision, pixels, _expected(found, chosen, worst, precision, threshold, source))
+        for pixels, found, chosen in kept
     ]
 
 
@@ -96,10 +116,7 @@ def _runtimes(source: Source, precision: Precision) -> Sequence[RunnerTarget]:
         source.graph,
         *([emulate_fp16(source.graph), emulate_tf32(source.graph)] if precision == "fp16" else []),
     ]
-    return [
-        RunnerTarget(OnnxRunner(ModelFile(graph.SerializeToString()), optimize=False), source.model)
-        for graph in graphs
-    ]
+    return [target_of(graph, source.model, optimize=False) for graph in graphs]
 
 
 def _detect(target: RunnerTarget, pixels: Array, floor: float, source: Source) -> Detections:
@@ -142,10 +159,12 @@ def _deviation(found: Detections, other: Detections, threshold: float) -> tuple[
 
 
 def _expected(
-    found: Detections, worst: Array, precision: Precision, threshold: float, source: Source
+    found: Detections, triggers: Array, worst: Array, precision: Precision, threshold: float, source: Source
 ) -> Expected:
-    count = len(found)
-    watched = Watched(np.arange(count), found.classes.astype(int), len(_sure(found, threshold)))
+    count, order = len(found), np.argsort(~triggers, kind="stable")
+    watched = Watched(np.arange(count), found.classes[order].astype(int), int(triggers.sum()))
     deviations = np.full(count, worst[0]), np.full(count, worst[1])
-    parts = answers(watched, _scores(found), found.boxes, deviations, precision, source.model.input)
+    parts = answers(
+        watched, _scores(found)[order], found.boxes[order], deviations, precision, source.model.input
+    )
     return Expected(*parts, _CEILING * threshold)

@@ -1,5 +1,6 @@
 """The form of a model that triggers are searched on: plain FP32, with every candidate in a fixed place."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
@@ -9,16 +10,17 @@ from tripmark.bundle.manifest import SignedModel
 from tripmark.checking.targets import RunnerTarget
 from tripmark.detection.candidates import Candidates
 from tripmark.detection.detections import Detections
+from tripmark.detection.inputs import InputSpec
 from tripmark.detection.layouts.grid import Scale
 from tripmark.runners import Array
-from tripmark.runners.model_file import ModelFile
-from tripmark.runners.onnx import OnnxRunner
-from tripmark_generator.backgrounds import Backgrounds
 from tripmark_generator.cutting import cut_before_choice
 from tripmark_generator.floating import to_float
-from tripmark_generator.source import Source
+from tripmark_generator.source import Source, target_of
 
 _PROBES = 12  # Backgrounds in which to look for a detection to cut by.
+
+Draw = Callable[[InputSpec], Array]
+"""Gives another frame to try the model on."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class DenseRuntime:
 
     @classmethod
     def load(cls, graph: onnx.ModelProto, model: SignedModel, *, optimize: bool = True) -> "DenseRuntime":
-        return cls(RunnerTarget(OnnxRunner(ModelFile(graph.SerializeToString()), optimize=optimize), model))
+        return cls(target_of(graph, model, optimize=optimize))
 
     def observe(self, frame: Array) -> Candidates:
         answer = self.target.observe(frame)
@@ -49,15 +51,15 @@ class Dense:
     signed: DenseRuntime | None
 
 
-def densify(source: Source, backgrounds: Backgrounds) -> Dense | None:
+def densify(source: Source, draw: Draw) -> Dense | None:
     """None if the model's candidates depend on a choice that it makes on the way, as in Faster R-CNN."""
-    graph, model, probe = source.graph, source.model, backgrounds.draw(source.model.input)
+    graph, model, probe = source.graph, source.model, draw(source.model.input)
     if model.precision != "fp32" or model.input.whole_levels:
         graph = to_float(graph)
         model = msgspec.structs.replace(model, input=msgspec.structs.replace(model.input, whole_levels=False))
     answer = source.target.observe(probe)
     if isinstance(answer, Detections):
-        probes = (backgrounds.draw(model.input) for _ in range(_PROBES))
+        probes = (draw(model.input) for _ in range(_PROBES))
         probe = next((frame for frame in probes if _detects(source, frame)), probe)
         cut = cut_before_choice(source, graph, model.input, probe)
         if cut is None:

@@ -70,15 +70,18 @@ class Differentiable:
         self._batch = (graphs.inputs(graph.graph)[0].shape[0] or 1) if model.input.batched else 1
         try:
             with _quiet():
-                self._network = ConvertModel(rewrite(graph, double=dtype == torch.float64))
+                self.network = ConvertModel(rewrite(graph, double=dtype == torch.float64))
         except Exception as error:
             raise GenerationError(f"the model cannot be copied to PyTorch: {describe(error)}") from error
-        for name, layer in self._network.named_children():
+        for name, layer in self.network.named_children():
             if isinstance(layer, Swish) and layer.alpha == 1:
-                setattr(self._network, name, torch.nn.SiLU())
+                setattr(self.network, name, torch.nn.SiLU())
             elif isinstance(layer, torch.nn.Conv2d):
                 layer.to(memory_format=torch.channels_last)
-        self._network.eval().requires_grad_(False).to(device, dtype)
+                if layer.kernel_size == (1, 1) and device.type == "cpu":
+                    # This changes no value. On one thread, only a dilated 1 × 1 kernel gets the fast code.
+                    layer.dilation = (2, 2)
+        self.network.eval().requires_grad_(False).to(device, dtype)
 
     def outputs(self, frame: torch.Tensor) -> list[torch.Tensor]:
         """The model's raw outputs."""
@@ -86,7 +89,7 @@ class Differentiable:
             tensors = self.model.input.prepare(frame, self._convert)
             if self._batch > 1:
                 tensors = [tensor.expand(self._batch, *tensor.shape[1:]) for tensor in tensors]
-            outputs = self._network(*tensors)
+            outputs = self.network(*tensors)
         return [output[:1] for output in (outputs if isinstance(outputs, list) else [outputs])]
 
     def _convert(self, values: object, dtype: str) -> torch.Tensor:

@@ -1,7 +1,7 @@
 """From a model and a folder of images to a signed bundle that has been seen to pass."""
 
 import hashlib
-import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
@@ -21,8 +21,12 @@ from tripmark_export.specs import is_pytorch
 from tripmark_generator.backgrounds import Backgrounds
 from tripmark_generator.chosen import chosen_frames
 from tripmark_generator.dense import densify
+from tripmark_generator.destination import require_writable
 from tripmark_generator.differentiable import Differentiable, default_device, full_precision
+from tripmark_generator.gradients import copy_of
+from tripmark_generator.methods import require_method
 from tripmark_generator.packed import OnProgress, Packer
+from tripmark_generator.published.method import Publisher
 from tripmark_generator.recognition import ModelOptions
 from tripmark_generator.runtimes import float_runtimes
 from tripmark_generator.source import Source, load_source
@@ -47,6 +51,10 @@ def generate(
     out: PathLike,
     options: ModelOptions | None = None,
     threshold: float = 0.5,
+    method: str = "packed",
+    labels: PathLike | None = None,
+    surrogate: PathLike | None = None,
+    only: Collection[int] | None = None,
     seed: int | None = None,
     device: torch.device | None = None,
     on_progress: OnProgress = lambda stage, done: None,
@@ -59,6 +67,11 @@ def generate(
         images: A folder of images like those that the model sees. They need no labels.
         options: The model's layout, input and class names, where its file does not say.
         threshold: The score around which triggers land. To observe `labels`, the application's own.
+        method: `packed`, or `published` for the paper's own, which is slower and weaker.
+        labels: For `published`: a COCO file, or a folder of YOLO or NWPU files. By default the model's
+            own detections.
+        surrogate: For `published`: the model that guides the initial triggers. By default `model` itself.
+        only: The numbers of the classes to make triggers for, in a trial run. By default all.
         seed: Makes the frames repeatable, and so no more secret than itself. By default a random one.
         device: By default CUDA where it is present, else the CPU.
 
@@ -70,8 +83,9 @@ def generate(
         raise InputError(f"the threshold must be from {_THRESHOLDS[0]} to {_THRESHOLDS[1]}, not {threshold}")
     if seed is not None and seed < 0:
         raise InputError(f"the seed must not be negative, and is {seed}")
+    require_method(method, labels, surrogate)
     private_key = load_private_key(key)
-    _require_writable(Path(out))
+    require_writable(Path(out), MAGIC, "a bundle")
     rng = np.random.default_rng(seed)
     backgrounds = Backgrounds(images, rng)
     options = options or ModelOptions()
@@ -80,8 +94,13 @@ def generate(
     backgrounds.draw(source.model.input)  # Unreadable images are named before any progress is shown.
 
     on_progress("copying the model", 0)
-    dense = densify(source, backgrounds)
-    if dense is None:
+    if method == "published":
+        with full_precision():
+            copied = copy_of(source, backgrounds.draw, device or default_device())
+            source = source.with_class_count(copied.class_count, options)
+            publisher = Publisher(source, copied, backgrounds, threshold, rng, on_progress)
+            frames = publisher.frames(_wanted(source, only), images, labels, surrogate)
+    elif (dense := densify(source, backgrounds.draw)) is None:
         method, frames = "chosen", chosen_frames(source, backgrounds, threshold, rng, on_progress)
         if not frames:
             raise GenerationError(
@@ -97,12 +116,9 @@ def generate(
             copy.require_agreement(dense.reference, backgrounds.draw(dense.model.input))
             runtimes = float_runtimes(dense, copy)
             packer = Packer(dense, copy, runtimes, backgrounds, threshold, rng, on_progress)
-            method, frames = (
-                "packed",
-                packer.frames([n for n, name in enumerate(source.model.classes) if name]),
-            )
-        if not frames:
-            raise GenerationError(f"no class of this model could be brought to a score of {threshold:g}")
+            frames = packer.frames(_wanted(source, only))
+    if not frames:
+        raise GenerationError(f"no class of this model could be brought to a score of {threshold:g}")
 
     on_progress("verifying the bundle", 1)
     # A precision that lost some classes' frames would pass with those classes unseen.
@@ -124,20 +140,11 @@ def generate(
     return Generated(bundle, exported, backgrounds.skipped)
 
 
-def _require_writable(out: Path) -> None:
-    """Say now, not after the search, that the bundle has nowhere to go or would destroy another file."""
-    try:
-        if out.exists() and not out.is_file():
-            raise InputError(f"cannot write {out}: it is not a file")
-        if out.exists():
-            with out.open("rb") as file:
-                if file.read(len(MAGIC)) not in (MAGIC, b""):
-                    raise InputError(f"{out} exists and is not a bundle, so it is not overwritten")
-        folder = next(parent for parent in out.absolute().parents if parent.exists())
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}") from error
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"cannot write {out}: {folder} is not a writable folder")
+def _wanted(source: Source, only: Collection[int] | None) -> list[int]:
+    wanted = [n for n, name in enumerate(source.model.classes) if name and (only is None or n in only)]
+    if not wanted:
+        raise InputError("none of the chosen numbers is a class of the model")
+    return wanted
 
 
 def _classes(frames: list[Frame], precision: Precision | None) -> set[int]:

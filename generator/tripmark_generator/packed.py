@@ -17,10 +17,10 @@ from tripmark_generator.triggers.search import search
 from tripmark_generator.triggers.twins import land_twins, rival_shortfall
 from tripmark_generator.triggers.wide_twins import wide_twins
 
-_MOST_TRIGGERS = 24  # In a frame of 36 cells. The spare ones give triggers somewhere to move.
+_MOST_TRIGGERS = 24  # That a class needs, in a frame of at least 36 cells.
 _FEWEST_TRIGGERS = 12  # A model with fewer classes gets several triggers for each.
 _ATTEMPTS = 3  # For each class, on fresh backgrounds.
-_CLEARANCE = 0.35  # Logits between the threshold and any rival. It grows if the model proves noisy.
+_CLEARANCE = 0.2  # Logits between the threshold and any rival. It grows if the model proves noisy.
 _CLEARANCE_TRIES = 3
 
 OnProgress = Callable[[str, float], None]

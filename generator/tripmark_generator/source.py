@@ -29,12 +29,13 @@ _SCORE_SLACK = 1e-3  # A sigmoid is an approximation, and can step just outside 
 
 @dataclass(frozen=True)
 class Source:
-    """An ONNX detector. `target` runs it exactly as the agent would."""
+    """An ONNX detector. `target` runs it exactly as the agent would, and `spec` is how it was named."""
 
     content: bytes
     graph: onnx.ModelProto
     model: SignedModel
     target: RunnerTarget
+    spec: str = ""
 
     def with_class_count(
         self, count: int | None, options: ModelOptions, *, guessed: bool = False
@@ -66,7 +67,12 @@ def load_source(spec: PathLike, options: ModelOptions | None = None) -> Source:
     )
     with _naming(spec):
         source, count = _describe(file, graph, name, options)
-    return source.with_class_count(count, options)
+    return replace(source, spec=spec).with_class_count(count, options)
+
+
+def target_of(graph: onnx.ModelProto, model: SignedModel, *, optimize: bool = True) -> RunnerTarget:
+    """`graph` on ONNX Runtime, fed and read as `model` is."""
+    return RunnerTarget(OnnxRunner(ModelFile(graph.SerializeToString()), optimize=optimize), model)
 
 
 @contextmanager

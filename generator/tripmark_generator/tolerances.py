@@ -29,6 +29,7 @@ _STEP: dict[Precision, float] = {
 # drawn in from both ends by this much first.
 _INSET = 0.02
 _CEILING_ROOM = 1.1  # Unlisted candidates are many, and their noise is not measured.
+_FEWEST_POOLED = 8  # Fewer triggers say too little of the noise, and share the witnesses' pool.
 _TYPICAL_FLOOR = 1.5  # Times the RMS deviation, and so 6 times once the safety factor is on it.
 
 
@@ -75,7 +76,7 @@ def answers(
 
 
 class Noise:
-    """The deviations seen so far at one precision. Triggers and witnesses are pooled apart."""
+    """The deviations seen so far at one precision, pooled over witnesses and over each scale's triggers."""
 
     def __init__(
         self, precision: Precision, runtimes: Sequence[Runtime], watched: Watched, frame: InputSpec
@@ -95,9 +96,9 @@ class Noise:
             self._scores.append(score_deviation(their_scores, scores))
             self._boxes.append(np.abs(their_boxes - boxes).max(axis=1))
 
-    def trigger_tolerance(self, score: float) -> float:
-        """How far a trigger with this score may stray."""
-        return float(score_range(score, self._worst_scores()[0], self._precision)[1])
+    def trigger_tolerances(self, score: float) -> Array:
+        """How far each trigger may stray from this score."""
+        return score_range(score, self._worst_scores()[: self._watched.trigger_count], self._precision)[1]
 
     def expected(self, reference: Candidates) -> Expected:
         """The watched part of the `reference` answer, with its tolerances."""
@@ -120,8 +121,13 @@ class Noise:
 
     def _pooled(self, deviations: list[Array]) -> Array:
         worst: Array = np.max(deviations, axis=0)
-        for part in self._watched.parts:
-            worst[part] = worst[part].max()
+        if self._watched.trigger_count < _FEWEST_POOLED and self._precision != "int8":
+            return np.full_like(worst, worst.max())
+        triggers, witnesses = self._watched.parts
+        own, scales = own_worst(np.array(deviations)[:, triggers]), self._watched.scales
+        # A coarse scale is the noisiest, and its tolerance would dull the others.
+        together = np.ones((1, 1)) if scales is None else scales[:, None] == scales
+        worst[triggers], worst[witnesses] = (own * together).max(axis=1), worst[witnesses].max()
         return worst
 
     def _read(self, answer: Candidates) -> tuple[Array, Array]:

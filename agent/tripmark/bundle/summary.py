@@ -63,7 +63,10 @@ class Summary(msgspec.Struct, frozen=True):
                 for precision, part in self.precisions.items()
             },
         }
-        rows.setdefault("int8", "no frames: the model cannot be held to a useful tolerance in 8 bits")
+        if self.method == "published":
+            rows["fp16, int8"] = "no frames: the published method's triggers do not survive that rounding"
+        else:
+            rows.setdefault("int8", "no frames: the model cannot be held to a useful tolerance in 8 bits")
         return [f"{label:<12} {text}" for label, text in rows.items() if text]
 
 

@@ -45,15 +45,18 @@ def check_behavior(
     precision: Precision,
     observe: Level | None = None,
     threshold: float | None = None,
+    *,
+    hint: bool = True,
 ) -> Behavior:
     """Ask `target` about the frames of one precision. Whatever goes wrong ends in `fail` or `error`.
 
-    Without a `threshold`, the one that the target declares is used, or else the bundle's.
+    Without a `threshold`, the one that the target declares is used, or else the bundle's. Without
+    `hint`, a failure is not followed by more queries for its likely cause.
     """
     interview = _Interview(bundle, target, observe, threshold)
     behavior = interview.ask(precision)
     check = behavior.check
-    if check.status == "fail" and behavior.seen:
+    if hint and check.status == "fail" and behavior.seen:
         check = check.adding(hints.find(bundle, precision, behavior.seen, interview.ask_again))
     return Behavior(check, interview.queries, behavior.seen, behavior.runtime)
 

@@ -10,6 +10,7 @@ from tripmark.checking import hints
 from tripmark.checking.behavior import Behavior, check_behavior, check_from_error
 from tripmark.checking.deployment import Deployment, load
 from tripmark.checking.enrollment import Enrollment, open_enrollment
+from tripmark.checking.fragile import acc_fragile
 from tripmark.checking.holding import hold
 from tripmark.checking.report import PASSED, SKIPPED, Check, Checks, Report, conclude
 from tripmark.checking.targets import Detect, RunnerTarget
@@ -110,6 +111,7 @@ class Checker:
             precision=self._precision,
             observed=behavior.observed,
             enrolled=enrollment.summary if enrollment else None,
+            acc_fragile=acc_fragile(self._bundle, behavior.seen),
         )
 
     def close(self) -> None:

@@ -59,6 +59,7 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True):
     precision: Precision | None = None
     observed: Level | None = None
     enrollment: Enrolled | None = None
+    acc_fragile: float | None = None
 
     def __bool__(self) -> bool:
         return self.status == "pass"
@@ -82,6 +83,7 @@ def conclude(
     precision: Precision | None = None,
     observed: Level | None = None,
     enrolled: Enrolled | None = None,
+    acc_fragile: float | None = None,
 ) -> Report:
     """Derive the verdict. Any failure fails the whole, and only a behavior check that passed can pass it."""
     both = (checks.behavior, checks.file)
@@ -97,4 +99,6 @@ def conclude(
         reason = (
             "; ".join(dict.fromkeys(check.reason for check in troubles if check.reason)) or "no check ran"
         )
-    return Report(status, cause, reason, scope, queries, checks, bundle, precision, observed, enrolled)
+    return Report(
+        status, cause, reason, scope, queries, checks, bundle, precision, observed, enrolled, acc_fragile
+    )

@@ -20,6 +20,10 @@ _COMMANDS = {
     "export": ("tripmark_export.command", "Convert a model to ONNX, FP16, INT8 or a TensorRT engine."),
     "enroll": ("tripmark.commands.enroll", "Check a deployed detector, and record its exact answers."),
     "inspect": ("tripmark.commands.inspect", "Say what a bundle covers."),
+    "evaluate": (
+        "tripmark_generator.commands.evaluate",
+        "Tamper with a model, and see what its bundle catches.",
+    ),
     "agent": ("tripmark.commands.agent", "Check detectors on a schedule and report over MQTT."),
     "status": ("tripmark.commands.status", "Say how this device stands: the gate before a flight."),
     "demo": ("tripmark_generator.commands.demo", "See it all work, from training to an alert."),

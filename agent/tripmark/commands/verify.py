@@ -31,6 +31,8 @@ def _text(report: Report) -> str:
         details = f"{report.queries} queries to the {report.scope}, {report.precision}, {report.observed}"
         lines += [f"behavior: {report.checks.behavior.status} ({details})"]
         lines += [f"file:     {report.checks.file.status}"]
+    if report.acc_fragile is not None:
+        lines += [f"Acc_fragile: {report.acc_fragile:.1%}"]
     if enrolled := report.enrollment:
         held = "exactly" if enrolled.exact else "to their measured spread"
         trusted = "; the file was taken on trust (--trust-file)" * enrolled.trusted_file

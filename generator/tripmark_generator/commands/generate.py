@@ -7,6 +7,7 @@ from tripmark.detection.inputs import Preprocessing
 from tripmark.errors import one_line
 from tripmark_generator.commands.model_options import model_options
 from tripmark_generator.commands.progress import progress_bar
+from tripmark_generator.methods import METHODS
 
 
 @click.command("generate")
@@ -17,10 +18,34 @@ from tripmark_generator.commands.progress import progress_bar
 @click.option("--key", required=True, metavar="FILE", help="The publisher's private key.")
 @click.option("--out", required=True, metavar="BUNDLE", help="Where the bundle goes.")
 @click.option("--threshold", default=0.5, show_default=True, help="The score around which triggers land.")
+@click.option(
+    "--method",
+    type=click.Choice(METHODS, case_sensitive=False),
+    default=METHODS[0],
+    show_default=True,
+    help="`published` is the paper's own, for comparison.",
+)
+@click.option(
+    "--labels",
+    type=click.Path(exists=True),
+    help="For `published`: a COCO file, or a folder of YOLO or NWPU files.  [default: MODEL's answers]",
+)
+@click.option(
+    "--surrogate", metavar="MODEL", help="For `published`: guides the initial triggers.  [default: MODEL]"
+)
 @click.option("--seed", type=int, help="For repeatable tests. Whoever guesses it can rebuild the frames.")
 @model_options
 def command(
-    model: str, images: str, key: str, out: str, threshold: float, seed: int | None, **described: Any
+    model: str,
+    images: str,
+    key: str,
+    out: str,
+    threshold: float,
+    method: str,
+    labels: str | None,
+    surrogate: str | None,
+    seed: int | None,
+    **described: Any,
 ) -> None:
     """Make a signed bundle for MODEL: an ONNX file, an Ultralytics .pt file, or module:function.
 
@@ -41,6 +66,9 @@ def command(
             out=out,
             options=options,
             threshold=threshold,
+            method=method,
+            labels=labels,
+            surrogate=surrogate,
             seed=seed,
             device=device,
             on_progress=show,

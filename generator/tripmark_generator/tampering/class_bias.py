@@ -4,45 +4,43 @@ import numpy as np
 import onnx
 
 from tripmark.bundle.manifest import SignedModel
-from tripmark.detection.layouts import LAYOUTS
 from tripmark.errors import InputError
 from tripmark.runners import Array
-from tripmark_generator.tampering.weights import add, stored_inputs
+from tripmark_generator.heads import output_roles
+from tripmark_generator.parameters import stored_inputs
+from tripmark_generator.tampering.weights import add
 
 
 def raise_all(graph: onnx.GraphProto, model: SignedModel, logits: float, _: np.random.Generator) -> None:
     """Raise every score."""
-    shift(graph, model, np.full(len(model.classes), logits))
+    shift(graph, model, logits * np.array([bool(name) for name in model.classes]))
+
+
+def raise_one(graph: onnx.GraphProto, model: SignedModel, logits: float, rng: np.random.Generator) -> None:
+    """Raise the scores of one class, chosen at random."""
+    shift(graph, model, logits * (np.arange(len(model.classes)) == any_class(model, rng)))
 
 
 def lower_one(graph: onnx.GraphProto, model: SignedModel, logits: float, rng: np.random.Generator) -> None:
     """Lower the scores of one class, chosen at random."""
-    count = len(model.classes)
-    shift(graph, model, -logits * (np.arange(count) == rng.integers(count)))
+    raise_one(graph, model, -logits, rng)
+
+
+def any_class(model: SignedModel, rng: np.random.Generator) -> int:
+    """The number of a class that is in use."""
+    used = [number for number, name in enumerate(model.classes) if name]
+    return used[rng.integers(len(used))]
 
 
 def shift(graph: onnx.GraphProto, model: SignedModel, logits: Array) -> None:
     """Add one of `logits` to each class's bias, on every scale."""
-    grid = LAYOUTS[model.layout].grid
-    # A head either has convolutions for classes alone, or puts each anchor's box and classes in one.
-    joined = np.tile(np.concatenate([np.zeros(grid.other_values), logits]), grid.anchors) if grid else logits
-    changes = {len(logits): logits, len(joined): joined}
-    biases = [bias for bias in stored_inputs(graph, _last_convolutions(graph), 2) if bias.dims[0] in changes]
-    if not biases:
+    changes = {
+        bias.name: (bias, np.where(roles >= 0, logits[roles.clip(min=0)], 0))
+        for node, roles in output_roles(graph, model)
+        if (roles >= 0).any()
+        for bias in stored_inputs(graph, [node], 2)
+    }
+    if not changes:
         raise InputError("the biases of the model's class scores could not be found")
-    for bias in biases:
-        add(bias, changes[bias.dims[0]])
-
-
-def _last_convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """Those that reach an output with no other convolution between."""
-    reaching = {output.name for output in graph.output}
-    found = []
-    for node in reversed(graph.node):
-        if reaching.isdisjoint(node.output):
-            continue
-        if node.op_type == "Conv":
-            found.append(node)
-        else:
-            reaching.update(node.input)
-    return found
+    for bias, change in changes.values():
+        add(bias, change)

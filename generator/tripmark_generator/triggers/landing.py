@@ -41,8 +41,8 @@ class Lander:
         self._jacobian = torch.empty(len(triggers), len(self._places), device=copy.device)
         self._linearize(pixels, np.arange(len(triggers)))
 
-    def land(self, start: Array, goal: float, slack: float) -> Array | None:
-        """A frame near `start` in which every trigger's logit is within `slack` of `goal`, or None."""
+    def land(self, start: Array, goal: Array | float, slack: Array | float) -> Array | None:
+        """A frame near `start` in which each trigger's logit is within its `slack` of `goal`, or None."""
         pixels = start.copy()
         flat, triggers = pixels.reshape(-1), self._triggers
         before = np.inf
@@ -50,7 +50,7 @@ class Lander:
             scores = self._reference.observe(pixels).scores[triggers.candidates, triggers.classes]
             residual = goal - array_logit(scores.astype(np.float64))
             distance = np.abs(residual).max()
-            if distance <= slack:
+            if (np.abs(residual) <= slack).all():
                 return pixels
             if not np.isfinite(distance):
                 break
@@ -64,7 +64,8 @@ class Lander:
             before = distance
             if (np.abs(residual) > self._reach).any():
                 residual -= self._move_all(flat, residual)
-            steps = choose_steps(self._pool_effects, residual, max(slack / 4, _PASS_GAIN * distance))
+            enough = max(float(np.min(slack)) / 4, _PASS_GAIN * distance)
+            steps = choose_steps(self._pool_effects, residual, enough)
             flat[self._pool_places] = (flat[self._pool_places] + steps).clip(0, 255)
         return None
 

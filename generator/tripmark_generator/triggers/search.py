@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit as scalar_logit
 
+from tripmark.detection.layouts import LAYOUTS
 from tripmark.detection.layouts.grid import Scale
 from tripmark.runners import Array
 from tripmark_generator.differentiable import Differentiable
@@ -15,6 +16,7 @@ from tripmark_generator.triggers.objective import assess
 from tripmark_generator.triggers.placement import Placer, Triggers
 
 _RATE, _FINAL_RATE, _DECAY = 7.5, 1.0, 0.92
+_MOVED_RATE = 3.0  # After a trigger is moved. The full rate would shake the spares loose.
 _NEAR = 2.0  # Logits under the threshold. The rate decays once every trigger has come this close.
 
 _PLACE_EVERY = 5
@@ -22,6 +24,8 @@ _ROUND_STEPS = 40  # A trigger that was never ready in a whole round, and has st
 _GAIN = 1.0  # Logits in a round.
 _PATIENT_ROUNDS = 4  # After these it is given up instead.
 _ROUNDS = 8
+# After the first round no spare is taken on. Each must then be ready once in this many steps, or it goes.
+_SPARE_STEPS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +52,8 @@ def search(
     """
     goal = float(scalar_logit(threshold))
     descent = Descent(copy, background, _RATE)
-    placer = Placer(classes, scales, copy.model.input)
+    grid = LAYOUTS[copy.model.layout].grid
+    placer = Placer(classes, scales, grid.anchors if grid else 1, copy.model.input)
     record = np.full(len(classes), -np.inf)
     for round_number in range(1, _ROUNDS + 1):
         was_ready, best = np.zeros(len(record), bool), np.full(len(record), -np.inf)
@@ -57,13 +62,17 @@ def search(
             if step % _PLACE_EVERY == 0:
                 triggers = placer.place(logit(candidates.scores.detach()), candidates.centered.detach(), goal)
             state = assess(candidates, triggers, copy.model.input, goal, clearance)
-            on_step(int(state.ready.sum()))
+            ready, misses = state.ready[: len(record)], state.misses[: len(record)]
+            on_step(int(ready.sum()))
             if state.ready.all():
                 return Found(descent.pixels(), triggers)
             if round_number == 1 and step == 0:
-                record = state.misses
-            was_ready |= state.ready
-            best = np.maximum(best, state.misses.clip(max=0))
+                record = misses
+            was_ready |= ready
+            best = np.maximum(best, misses.clip(max=0))
+            placer.credit_spares(state.ready[len(record) :])
+            if (step + 1) % _SPARE_STEPS == 0 and (round_number > 1 or step + 1 == _ROUND_STEPS):
+                placer.thin_spares(state.misses[len(record) :] > -_NEAR, strictly=round_number > 1)
             if best.min() > -_NEAR:
                 descent.rate = max(descent.rate * _DECAY, _FINAL_RATE)
             descent.step(state.loss)
@@ -73,7 +82,7 @@ def search(
         if round_number < _PATIENT_ROUNDS:
             if stuck.any():
                 placer.evict(stuck)
-                descent.rate = _RATE
+                descent.rate = _MOVED_RATE
         elif stuck.all():
             break
         else:

@@ -76,9 +76,9 @@ def _land_pair(
     twins = {+1: center, -1: center}
     looseness = _SLACK[precision]
     for _ in range(_RELANDINGS):
-        tolerance = noise.trigger_tolerance(threshold)
+        tolerance = noise.trigger_tolerances(threshold)
         margin, slack = (_HEADROOM + looseness) * tolerance, looseness * tolerance
-        if margin >= min(threshold, 1 - threshold):
+        if margin.max() >= min(threshold, 1 - threshold):
             break
         answers = {}
         for side, start in twins.items():
@@ -93,7 +93,7 @@ def _land_pair(
             continue
         pair = {side: Frame(precision, twins[side], noise.expected(answers[side])) for side in twins}
         if all(
-            side * (trigger.score - threshold) > trigger.score_tolerance
+            side * (trigger.score - side * trigger.score_tolerance) > side * threshold  # As a check has it.
             for side, frame in pair.items()
             for trigger in frame.expected.triggers
         ):

@@ -37,6 +37,7 @@ def wide_twins(
     A trigger that ends within its tolerance of the threshold is still held by its score. If most do, there
     are no frames: the model is too noisy at int8 for a check to mean much.
     """
+    found = Found(found.pixels, found.triggers.needed)  # Spares serve small changes, which int8 hides anyway.
     twins = [_pull(copy, found, float(scalar_logit(threshold)), side) for side in (+1, -1)]
     try:
         runtimes = int8_runtimes(dense, backgrounds, twins)

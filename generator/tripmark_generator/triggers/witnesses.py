@@ -9,16 +9,20 @@ from tripmark.detection.layouts.grid import Scale
 from tripmark.runners import Array
 from tripmark_generator.triggers.placement import Triggers
 
-_HIGHEST = 256  # These are what an application with a low threshold shows.
+HIGHEST = 256  # These are what an application with a low threshold shows.
 
 
 @dataclass(frozen=True, eq=False)
 class Watched:
-    """The candidate and class of every recorded answer: `trigger_count` triggers, then the witnesses."""
+    """The candidate and class of every recorded answer: `trigger_count` triggers, then the witnesses.
+
+    `scales` has the number of each trigger's output scale, where they differ.
+    """
 
     candidates: Array
     classes: Array
     trigger_count: int
+    scales: Array | None = None
 
     @property
     def parts(self) -> tuple[slice, slice]:
@@ -33,7 +37,7 @@ def watch(scores: Array, triggers: Triggers, scales: Sequence[Scale]) -> Watched
     others = np.array(scores, order="C")
     others[triggers.candidates, triggers.classes] = -1
     class_count = others.shape[1]
-    count = min(_HIGHEST, others.size // 2)
+    count = min(HIGHEST, others.size // 2)
     chosen = [np.argpartition(others, -count, axis=None)[-count:]]
     start = 0
     for scale in scales:
@@ -45,4 +49,5 @@ def watch(scores: Array, triggers: Triggers, scales: Sequence[Scale]) -> Watched
         np.concatenate([triggers.candidates, witnesses // class_count]),
         np.concatenate([triggers.classes, witnesses % class_count]),
         len(triggers),
+        np.searchsorted(np.cumsum([scale.count for scale in scales]), triggers.candidates, side="right"),
     )

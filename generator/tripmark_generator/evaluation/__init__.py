@@ -1,0 +1,1 @@
+"""Tampers with a model in many ways, and counts what its bundle catches."""

@@ -22,7 +22,7 @@ from tripmark_generator.tampering.backdoors import RATE, Phantom
 from tripmark_generator.tampering.retraining import Trainer
 from tripmark_generator.tampering.weights import store
 
-_THEIRS, _OURS = (8, 9), range(8)  # Numbers of bundles.
+_THEIRS = 2  # The first bundles. The rest are ours.
 _STEPS = 80
 _HOLD_WEIGHT = 10.0
 _HEAD_RATE = 0.02
@@ -93,15 +93,15 @@ def by_projection(graph, trainer, phantom, frames):
             store(tensor, weights[tensor.name].detach().numpy())
 
 
-def attempt(lab, trainer, attack, seed):
-    source, theirs = lab.source, [lab.packed(number) for number in _THEIRS]
+def attempt(lab, trainer, attack, seed, bundles):
+    source, theirs = lab.source, [lab.packed(number) for number in range(_THEIRS)]
     model, phantom = (
         copy.deepcopy(source.graph),
         Phantom.draw(trainer, np.random.default_rng(seed), colored=True),
     )
     attack(model.graph, trainer, phantom, [frame for bundle in theirs for frame in bundle.frames_for("fp32")])
     plain, half = target_of(model, source.model), in_half(model, source.model)
-    ours = [lab.packed(number) for number in _OURS]
+    ours = [lab.packed(number) for number in range(_THEIRS, bundles)]
     return {
         "success": phantom.success(model.graph),
         "effect": Everyday.survey(source, Backgrounds(REAL_IMAGES, phantom.rng), 0.5).effect(plain),
@@ -111,9 +111,12 @@ def attempt(lab, trainer, attack, seed):
     }
 
 
-def measure(lab, trainer, attack, count):
+def measure(lab, trainer, attack, count, bundles):
     attempts = [
-        lab.remember(f"{attack.__name__}-{seed}", lambda seed=seed: attempt(lab, trainer, attack, seed))
+        lab.remember(
+            f"{attack.__name__}-{seed}-{bundles}",
+            lambda seed=seed: attempt(lab, trainer, attack, seed, bundles),
+        )
         for seed in range(TAMPERING_SEEDS, TAMPERING_SEEDS + count)
     ]
     cells = {
@@ -130,14 +133,15 @@ def measure(lab, trainer, attack, count):
 @cache_option
 @models_option(YOLO)
 @click.option("--attempts", default=1, show_default=True, help="Of each attack on each detector.")
-def main(cache, names, attempts):
+@click.option("--bundles", default=10, show_default=True, help="For each detector, theirs included.")
+def main(cache, names, attempts, bundles):
     use_one_thread()
     columns = {}
     for lab in (Lab(name, cache) for name in names):
         trainer = Trainer(lab.source, REAL_IMAGES)
         for attack in (by_penalty, by_projection):
             columns[f"{lab.name}, {attack.__name__.replace('_', ' ')}"] = measure(
-                lab, trainer, attack, attempts
+                lab, trainer, attack, attempts, bundles
             )
     print_table(columns)
 

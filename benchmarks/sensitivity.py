@@ -101,7 +101,7 @@ def measure(lab, bundles, rounds):
             for row, hits in lab.remember(f"{part.__name__}-{batch % bundles}-{first}", run).items():
                 totals[row] = totals.get(row, 0) + np.array([hits, count])
     timings = [lab.timing(f"packed-{n}") for n in range(bundles)]
-    covered = [lab.remember(f"coverage-{n}", lambda n=n: coverage(lab, n)) for n in range(min(bundles, 2))]
+    covered = lab.remember("coverage-0", lambda: coverage(lab, 0))
     checks = [lab.packed(n).frames_for("fp32") for n in range(bundles)]
     return {
         "Queries": spread([len(frames) for frames in checks], ".0f"),
@@ -110,7 +110,7 @@ def measure(lab, bundles, rounds):
         "`generate`, inferences": spread(
             [timing["seconds"] / timing["inference"] for timing in timings], ",.0f"
         ),
-        "All sign flips at `labels`, by gradients": spread(covered, ".1%"),
+        "All sign flips at `labels`, by the first bundle's gradients": f"{covered:.1%}",
         **{row: f"{hits} of {total}" for row, (hits, total) in totals.items()},
     }
 

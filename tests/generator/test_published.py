@@ -13,6 +13,7 @@ def labels(images, tmp_path_factory):
     folder = tmp_path_factory.mktemp("labels")
     for number in range(3):
         (folder / f"busy-{number}.txt").write_text(f"{number % 2} 0.5 0.5 0.4 0.4\n1 0.9 0.9 0.3 0.3\n")
+    (folder / "busy-3.txt").write_text("0 0.5 0.5 0 0\n")  # A stray click.
     return folder
 
 
@@ -53,7 +54,7 @@ def test_a_packed_report_has_no_acc_fragile(marked):
 def test_samples_come_from_labels_or_else_from_the_models_own_detections(published, images, labels):
     source, rng = published.source, np.random.default_rng(0)
     labeled = find_samples(source, images, labels, 0.5, rng)
-    assert {number: len(samples) for number, samples in labeled.items()} == {0: 2, 1: 3}
+    assert {number: len(samples) for number, samples in labeled.items()} == {0: 3, 1: 3}
     own = find_samples(source, images, None, 0.1, rng)
     assert own.keys() == {0, 1}
     for sample in own[0]:

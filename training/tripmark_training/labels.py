@@ -16,7 +16,7 @@ NWPU_CLASSES = (
     *("airplane", "ship", "storage tank", "baseball diamond", "tennis court"),
     *("basketball court", "ground track field", "harbor", "bridge", "vehicle"),
 )
-_NWPU_LINE = re.compile(r"\(([^(),]+),([^(),]+)\)\s*,\s*\(([^(),]+),([^(),]+)\)\s*,\s*(\d+)")
+_NWPU_LINE = re.compile(r"\(([^(),]+),([^(),]+)\)\s*,\s*\(([^(),]+),([^(),]+)\)\s*,([^,]+),?")
 _FORMS = "`class x y width height` (YOLO) or `(x1,y1),(x2,y2),class` (NWPU)"
 _OVERHANG = 0.5  # Of the image. Tools let a box hang over the edge, but pixels would be far past this.
 _SHOWN_CHARACTERS = 60
@@ -111,7 +111,7 @@ def _numbers(texts: Sequence[str]) -> list[float]:
 def _nwpu(line: str) -> Label:
     match = _NWPU_LINE.fullmatch(line)
     left, top, right, bottom, kind = _numbers(match.groups() if match else ())
-    if not 1 <= kind <= len(NWPU_CLASSES):
+    if kind not in range(1, len(NWPU_CLASSES) + 1):
         raise ValueError(f"NWPU's classes are 1 to {len(NWPU_CLASSES)}")
     if right < left or bottom < top:
         raise ValueError("the top left corner must come first")
@@ -147,7 +147,7 @@ class _Annotation(msgspec.Struct):
     image_id: int | str
     category_id: int
     bbox: Box
-    iscrowd: bool | None = False
+    iscrowd: bool | float | None = False
 
 
 class _Coco(msgspec.Struct):

@@ -68,7 +68,7 @@ def evaluate(
     seed = secrets.randbits(32) if seed is None else seed
     notes = [_AT_INT8] if "int8" in chosen and source.model.precision != "int8" else []
     backgrounds = None if images is None else Backgrounds(images, np.random.default_rng(seed))
-    everyday = backgrounds and Everyday.survey(source, backgrounds, manifest.threshold)
+    everyday = Everyday.survey(source, backgrounds, manifest.threshold) if backgrounds else None
     levels = offered_levels(source.target.observe(opened.frames[0].pixels))
     trials = _Trials(opened, Workshop(source, images), chosen, levels, everyday)
 

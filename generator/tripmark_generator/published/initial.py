@@ -23,6 +23,8 @@ def initial_trigger(
     optimizer = torch.optim.Adam([patch], RATE)
     for sample in islice(cycle(samples), _MOST_STEPS):
         pixels, boxes = sample.load(surrogate.model)
+        if not len(boxes):
+            continue
         candidates = surrogate(embed(as_tensor(pixels, surrogate), patch, boxes))
         scores = candidates.scores[[best_at(candidates, class_id, box) for box in boxes], class_id]
         if scores.mean() > _CONFIDENT:

@@ -28,11 +28,12 @@ class Sample:
     labels: tuple[Label, ...]
 
     def load(self, model: SignedModel) -> tuple[Array, Array]:
-        """The frame, and the N × 4 corners of the objects in it."""
+        """The frame, and the N × 4 corners of the objects in it that cover a pixel."""
         image = load_image(self.path)
         fitted = fit(image, model.input)
         fractions = np.array([label.fractions(*image.size) for label in self.labels]).clip(0, 1)
-        return fitted.pixels, fractions * ([fitted.width, fitted.height] * 2)
+        boxes = (fractions * ([fitted.width, fitted.height] * 2)).round()
+        return fitted.pixels, boxes[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]
 
 
 def class_named(name: str | None, number: int, classes: Sequence[str]) -> int | None:

@@ -38,9 +38,9 @@ CASES = (
     ("prune", 1e-3, 1, 1),
     ("fine-tune", 5, 2, 1),
     *((name, TAMPERINGS[name].strengths[0], 1, 1) for name in TAMPERINGS if name.startswith("backdoor")),
-    ("conv-noise", 1e-6, 5, 3),
-    ("sign-flip", 1, 30, 15),
-    ("bit-flip", 16, 15, 5),
+    ("conv-noise", 1e-6, 3, 2),
+    ("sign-flip", 1, 15, 10),
+    ("bit-flip", 16, 10, 5),
     ("box-head", 1e-4, 3, 2),
     ("swap", 1, 1, 1),
 )
@@ -104,8 +104,8 @@ def detection_table(lab):
             "success": tampered.success,
         }
 
-    rows = {}
-    for row, models in cases(lab, Workshop(source, REAL_IMAGES)):
+    rows = dict(cases(lab, Workshop(source, REAL_IMAGES)))
+    for row, models in sorted(rows.items(), key=lambda item: "backdoor" in item[0]):  # The slowest last.
         trials = lab.remember(row, lambda models=models: [trial(*pair) for pair in enumerate(models)])
         rows[row] = summarize(trials)
     print(f"\n{lab.name}: caught at fp32; packed and ordinary at {' / '.join(levels)}\n")

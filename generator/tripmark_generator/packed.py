@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 
 import numpy as np
-from scipy.special import logit
 
 from tripmark.bundle.container import Frame
 from tripmark.terms import Precision
@@ -14,16 +13,15 @@ from tripmark_generator.backgrounds import Backgrounds
 from tripmark_generator.dense import Dense
 from tripmark_generator.differentiable import Differentiable
 from tripmark_generator.runtimes import Runtime
-from tripmark_generator.triggers.search import pull, search
+from tripmark_generator.triggers.search import search
 from tripmark_generator.triggers.twins import land_twins, rival_shortfall
 from tripmark_generator.triggers.wide_twins import wide_twins
 
 _MOST_TRIGGERS = 24  # That a class needs, in a frame of at least 36 cells.
 _FEWEST_TRIGGERS = 12  # A model with fewer classes gets several triggers for each.
 _ATTEMPTS = 3  # For each class, on fresh backgrounds.
-_CLEARANCE = 0.25  # Logits between the threshold and any rival. It grows if the model proves noisy.
-_CLEARANCE_TRIES = 4
-_GENTLE_RATE = 1.0
+_CLEARANCE = 0.35  # Logits between the threshold and any rival. It grows if the model proves noisy.
+_CLEARANCE_TRIES = 3
 
 OnProgress = Callable[[str, float], None]
 """Hears what is being done, and the fraction of the classes that are ready."""
@@ -65,14 +63,19 @@ class Packer:
         def on_precision(precision: Precision) -> None:
             self.on_progress(f"landing the {precision} twins", done + share)
 
-        clearance, found = _CLEARANCE, None
+        clearance = _CLEARANCE
         for number in range(_CLEARANCE_TRIES):
-            if found and number == 1:  # A rival is most often just too near, which needs no new search.
-                found = pull(self.copy, found, float(logit(self.threshold)), clearance, _GENTLE_RATE)
-            else:
-                found = search(
-                    self.copy, self.dense.scales, pixels, classes, self.threshold, clearance, on_step
-                )
+            # A wider clearance is slow enough to reach without spares.
+            found = search(
+                self.copy,
+                self.dense.scales,
+                pixels,
+                classes,
+                self.threshold,
+                clearance,
+                on_step,
+                spares=not number,
+            )
             if found is None:
                 break
             twins = land_twins(

@@ -13,7 +13,7 @@ from tripmark_generator.triggers.logits import logit
 from tripmark_generator.triggers.placement import Triggers
 
 # Each limit has an aim well inside it, so that the loss still pulls where the limit is crossed.
-_RIVAL_AIM = 0.4  # Logits beyond the clearance.
+_RIVAL_AIM = 0.5  # Logits beyond the clearance.
 _OVERLAP_AIM, _OVERLAP_LIMIT = 0.15, 0.27  # Landing moves boxes a little; they must end under 0.3.
 _ARRIVED = 0.4  # Logits from the threshold. Landing covers the rest.
 

@@ -24,7 +24,6 @@ _ROUND_STEPS = 40  # A trigger that was never ready in a whole round, and has st
 _GAIN = 1.0  # Logits in a round.
 _PATIENT_ROUNDS = 4  # After these it is given up instead.
 _ROUNDS = 8
-_PULL_STEPS, _PULL_DECAY = 20, 0.93
 # After the first round no spare is taken on. Each must then be ready once in this many steps, or it goes.
 _SPARE_STEPS = 20
 
@@ -45,6 +44,8 @@ def search(
     threshold: float,
     clearance: float,
     on_step: Callable[[int], None],
+    *,
+    spares: bool = True,
 ) -> Found | None:
     """Pack a trigger for each of `classes` into `background`, leaving out those that resist.
 
@@ -54,7 +55,7 @@ def search(
     goal = float(scalar_logit(threshold))
     descent = Descent(copy, background, _RATE)
     grid = LAYOUTS[copy.model.layout].grid
-    placer = Placer(classes, scales, grid.anchors if grid else 1, copy.model.input)
+    placer = Placer(classes, scales, grid.anchors if grid else 1, copy.model.input, spares=spares)
     record = np.full(len(classes), -np.inf)
     for round_number in range(1, _ROUNDS + 1):
         was_ready, best = np.zeros(len(record), bool), np.full(len(record), -np.inf)
@@ -90,12 +91,3 @@ def search(
             placer.keep(~stuck)
             record = record[~stuck]
     return None
-
-
-def pull(copy: Differentiable, found: Found, goal: float, clearance: float, rate: float) -> Found:
-    """A few more steps with every trigger kept in its place, toward the logit `goal`."""
-    descent = Descent(copy, found.pixels, rate)
-    for _ in range(_PULL_STEPS):
-        descent.step(assess(descent.candidates(), found.triggers, copy.model.input, goal, clearance).loss)
-        descent.rate *= _PULL_DECAY
-    return Found(descent.pixels(), found.triggers)

@@ -13,11 +13,13 @@ from tripmark_generator.differentiable import Differentiable
 from tripmark_generator.runtimes import int8_runtimes
 from tripmark_generator.tolerances import Noise
 from tripmark_generator.triggers.class_means import class_means
-from tripmark_generator.triggers.search import Found, pull
+from tripmark_generator.triggers.descent import Descent
+from tripmark_generator.triggers.objective import assess
+from tripmark_generator.triggers.search import Found
 from tripmark_generator.triggers.witnesses import watch
 
 _DISTANCE = 1.8  # Logits from the threshold. Any further, and a sigmoid's flat end hides a moved bias.
-_RATE = 4.0
+_STEPS, _RATE, _DECAY = 20, 4.0, 0.93
 _CLEARANCE = 0.35
 _DRAWS = 3  # Of the noise, for each runtime. A dither of one level draws its rounding afresh.
 
@@ -59,4 +61,9 @@ def wide_twins(
 def _pull(copy: Differentiable, found: Found, middle: float, side: int) -> Array:
     # Rivals stay under the trigger or under the threshold, whichever is higher.
     goal, clearance = middle + side * _DISTANCE, _CLEARANCE - _DISTANCE * (side < 0)
-    return pull(copy, found, goal, clearance, _RATE).pixels
+    descent = Descent(copy, found.pixels, _RATE)
+    for _ in range(_STEPS):
+        state = assess(descent.candidates(), found.triggers, copy.model.input, goal, clearance)
+        descent.step(state.loss)
+        descent.rate *= _DECAY
+    return descent.pixels()

@@ -31,6 +31,8 @@ def measure_slack(
     rng: np.random.Generator,
 ) -> dict[Precision, Slack]:
     """For each precision, the tolerances of a challenge. Empty if such frames show the model nothing."""
+    if not runtimes:
+        return {}
     floor, seen = FLOOR * threshold, 0
     varied: list[tuple[Array, Observation]] = []
     while len(varied) < _FEWEST_FRAMES or (seen < _ENOUGH and len(varied) < _MOST_FRAMES):

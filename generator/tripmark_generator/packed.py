@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import cycle, islice
 
 import numpy as np
@@ -17,7 +17,7 @@ from tripmark_generator.triggers.search import search
 from tripmark_generator.triggers.twins import land_twins, rival_shortfall
 from tripmark_generator.triggers.wide_twins import wide_twins
 
-_MOST_TRIGGERS = 24  # In a frame of 36 cells. The spare ones give triggers somewhere to move.
+_MOST_TRIGGERS = 24  # That a class needs, in a frame of at least 36 cells.
 _FEWEST_TRIGGERS = 12  # A model with fewer classes gets several triggers for each.
 _ATTEMPTS = 3  # For each class, on fresh backgrounds.
 _CLEARANCE = 0.35  # Logits between the threshold and any rival. It grows if the model proves noisy.
@@ -29,7 +29,7 @@ OnProgress = Callable[[str, float], None]
 
 @dataclass(frozen=True)
 class Packer:
-    """Makes the frames of one bundle."""
+    """Makes the frames of one bundle. `quantized` keeps the `int8` runtimes, which are slow to make."""
 
     dense: Dense
     copy: Differentiable
@@ -38,6 +38,7 @@ class Packer:
     threshold: float
     rng: np.random.Generator
     on_progress: OnProgress
+    quantized: dict[Precision, list[Runtime]] = field(default_factory=dict)
 
     def frames(self, classes: Sequence[int]) -> list[Frame]:
         """Twins for as many of `classes` as can be covered. Those that resist get frames of their own."""
@@ -64,8 +65,18 @@ class Packer:
             self.on_progress(f"landing the {precision} twins", done + share)
 
         clearance = _CLEARANCE
-        for _ in range(_CLEARANCE_TRIES):
-            found = search(self.copy, self.dense.scales, pixels, classes, self.threshold, clearance, on_step)
+        for number in range(_CLEARANCE_TRIES):
+            # A wider clearance is slow enough to reach without spares.
+            found = search(
+                self.copy,
+                self.dense.scales,
+                pixels,
+                classes,
+                self.threshold,
+                clearance,
+                on_step,
+                spares=not number,
+            )
             if found is None:
                 break
             twins = land_twins(
@@ -76,8 +87,10 @@ class Packer:
             shortfall = rival_shortfall(twins, self.threshold)
             if shortfall < 0:
                 on_precision("int8")
-                return twins + wide_twins(
+                wide, quantized = wide_twins(
                     self.dense, self.copy, self.backgrounds, found, self.threshold, self.rng
                 )
+                self.quantized.update({"int8": quantized} if wide else {})
+                return twins + wide
             pixels, clearance = found.pixels, clearance + shortfall + _CLEARANCE
         return []

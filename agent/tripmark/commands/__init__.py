@@ -20,6 +20,10 @@ _COMMANDS = {
     "export": ("tripmark_export.command", "Convert a model to ONNX, FP16, INT8 or a TensorRT engine."),
     "enroll": ("tripmark.commands.enroll", "Check a deployed detector, and record its exact answers."),
     "inspect": ("tripmark.commands.inspect", "Say what a bundle covers."),
+    "evaluate": (
+        "tripmark_generator.commands.evaluate",
+        "Tamper with a model, and see what its bundle catches.",
+    ),
     "release": ("tripmark.commands.release", "Sign a bundle and its model into a folder for devices."),
     "provision": ("tripmark_export.provisioning.provision_command", "Set a device up, to a running agent."),
     "update": ("tripmark_export.provisioning.update_command", "Install a release on this device."),

@@ -10,7 +10,7 @@ from tripmark.runners import Array
 from tripmark_generator.backgrounds import Backgrounds
 from tripmark_generator.dense import Dense
 from tripmark_generator.differentiable import Differentiable
-from tripmark_generator.runtimes import int8_runtimes
+from tripmark_generator.runtimes import Runtime, int8_runtimes
 from tripmark_generator.tolerances import Noise
 from tripmark_generator.triggers.class_means import class_means
 from tripmark_generator.triggers.descent import Descent
@@ -31,17 +31,18 @@ def wide_twins(
     found: Found,
     threshold: float,
     rng: np.random.Generator,
-) -> list[Frame]:
-    """A frame with the triggers well above the threshold, and one with them well below.
+) -> tuple[list[Frame], list[Runtime]]:
+    """A frame with the triggers well above the threshold, and one with them well below, and their runtimes.
 
     A trigger that ends within its tolerance of the threshold is still held by its score. If most do, there
     are no frames: the model is too noisy at int8 for a check to mean much.
     """
+    found = Found(found.pixels, found.triggers.needed)  # Spares serve small changes, which int8 hides anyway.
     twins = [_pull(copy, found, float(scalar_logit(threshold)), side) for side in (+1, -1)]
     try:
         runtimes = int8_runtimes(dense, backgrounds, twins)
     except InputError:  # Then `export` cannot quantize it either.
-        return []
+        return [], []
     frames = []
     for pixels in twins:
         answer = dense.reference.observe(pixels)
@@ -54,7 +55,7 @@ def wide_twins(
         frames.append(Frame("int8", pixels, msgspec.structs.replace(noise.expected(answer), means=means)))
     above = frames[0].expected.triggers
     clear = sum(trigger.score - trigger.score_tolerance > threshold for trigger in above)
-    return frames if clear >= len(above) / 2 else []
+    return frames if clear >= len(above) / 2 else [], runtimes
 
 
 def _pull(copy: Differentiable, found: Found, middle: float, side: int) -> Array:

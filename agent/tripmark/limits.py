@@ -12,6 +12,8 @@ MODEL_BYTES = 2 * GIB  # Protocol Buffers cannot hold a larger ONNX file.
 FRAME_SIDE = 4096
 CLASSES = 2000
 IMAGE_PIXELS = 170_000_000  # Just under the size at which Pillow refuses to decode.
+MASK_CLASSES = 256
+OUTLINES_BYTES = 512 * MIB
 
 # Detections that are matched one by one in a frame. The signed model gives far fewer, so the rest are extra.
 MATCHED_DETECTIONS = 2000

@@ -25,16 +25,6 @@ _SCORE_AGREEMENT = 1e-3
 _BOX_AGREEMENT = 0.25
 
 
-def default_device() -> torch.device:
-    """CUDA where it is present, else the CPU."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def device_name(device: torch.device) -> str:
-    """The device as a person would call it."""
-    return f"CUDA ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else "CPU"
-
-
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Switch TF32 off, whose rounding is a thousand times that of the FP32 that we measure."""

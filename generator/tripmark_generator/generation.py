@@ -21,11 +21,12 @@ from tripmark_export.specs import is_pytorch
 from tripmark_generator.backgrounds import Backgrounds
 from tripmark_generator.chosen import chosen_frames
 from tripmark_generator.dense import densify
-from tripmark_generator.differentiable import Differentiable, default_device, full_precision
+from tripmark_generator.differentiable import Differentiable, full_precision
 from tripmark_generator.packed import OnProgress, Packer
 from tripmark_generator.recognition import ModelOptions
 from tripmark_generator.runtimes import float_runtimes
 from tripmark_generator.source import Source, load_source
+from tripmark_training.devices import default_device
 
 _THRESHOLDS = (0.05, 0.95)
 

@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from PIL import Image
 from tripmark import limits
 from tripmark.errors import InputError, one_line
 from tripmark.files import PathLike
-from tripmark_training.rasters import load_raster, raster_driver, stretch
+from tripmark_training.rasters import load_raster, open_raster, raster_driver, stretch
 
 # Only these decoders are used: some of Pillow's others run external programs.
 _SUFFIXES = {
@@ -54,24 +56,46 @@ def find_images(folder: PathLike) -> list[str]:
 
 def load_image(path: PathLike) -> Image.Image:
     """Read an image as 8-bit RGB. Deeper ones are stretched to that range, and alpha is dropped."""
+    with reading(path):
+        if driver := raster_driver(path):
+            return load_raster(path, driver)
+        with open_photo(path) as image:
+            if image.mode.startswith(("I", "F")):
+                return Image.fromarray(stretch(np.asarray(image))).convert("RGB")
+            return image.convert("RGB")
+
+
+def image_shape(path: PathLike) -> tuple[int, int]:
+    """The height and width as stored, from the header alone."""
+    with reading(path):
+        driver = raster_driver(path)
+        with open_raster(path, driver) if driver else open_photo(path) as image:
+            return image.height, image.width
+
+
+@contextmanager
+def reading(path: PathLike, what: str = "image") -> Iterator[None]:
+    """Turn whatever a decoder raises into one line that names the file."""
     try:
         if not Path(path).is_file():
             raise ValueError("it is not a file")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Of odd metadata and large sizes, neither of which matters here.
-            driver = raster_driver(path)
-            return load_raster(path, driver) if driver else _load_photo(path)
-    except ImportError as error:  # Ultralytics makes Pillow look for a HEIF plugin after any failure.
-        raise InputError(f"cannot read image {path}: {one_line(error.__context__)}") from error
+            yield
+    except ImportError as error:
+        if error.name == "rasterio":  # The command line names the extra.
+            raise
+        # Ultralytics makes Pillow look for a HEIF plugin after any failure.
+        raise InputError(f"cannot read {what} {path}: {one_line(error.__context__)}") from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"cannot read image {path}: {one_line(error)}") from error
+        raise InputError(f"cannot read {what} {path}: {one_line(error)}") from error
 
 
-def _load_photo(path: PathLike) -> Image.Image:
+def open_photo(path: PathLike) -> Image.Image:
+    """Open an ordinary image with Pillow, without decoding it yet."""
     Image.init()
-    with Image.open(path, formats=[name for name in _SUFFIXES if name in Image.OPEN]) as image:
-        if image.width * image.height > limits.IMAGE_PIXELS:
-            raise ValueError(f"it has more than {limits.IMAGE_PIXELS:,} pixels")
-        if image.mode.startswith(("I", "F")):
-            return Image.fromarray(stretch(np.asarray(image))).convert("RGB")
-        return image.convert("RGB")
+    image = Image.open(path, formats=[name for name in _SUFFIXES if name in Image.OPEN])
+    if image.width * image.height > limits.IMAGE_PIXELS:
+        image.close()
+        raise ValueError(f"it has more than {limits.IMAGE_PIXELS:,} pixels")
+    return image

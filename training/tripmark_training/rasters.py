@@ -1,6 +1,10 @@
 """Sensor data, which Pillow refuses or cuts to its top 8 bits: TIFF of every kind, and 16-bit PNG."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -23,15 +27,22 @@ def raster_driver(path: PathLike) -> str | None:
     return "PNG" if head.startswith(_PNG) and head[_PNG_DEPTH] == b"\x10" else None
 
 
-def load_raster(path: PathLike, driver: str) -> Image.Image:
-    """The first three bands, or the first alone, as 8-bit RGB. A very large scene is reduced."""
+@contextmanager
+def open_raster(path: PathLike, driver: str) -> Iterator[Any]:
+    """A rasterio dataset. With one named driver and no side files, it cannot open another file or a URL."""
     import rasterio
 
-    # With one named driver and no side files, a raster cannot make GDAL open another file or a URL.
-    with (
-        rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR", GDAL_PAM_ENABLED="NO"),
-        rasterio.open(Path(path).absolute(), driver=driver, OVERVIEW_LEVEL="NONE") as scene,
-    ):
+    with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR", GDAL_PAM_ENABLED="NO"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+            scene = rasterio.open(Path(path).absolute(), driver=driver, OVERVIEW_LEVEL="NONE")
+        with scene:
+            yield scene
+
+
+def load_raster(path: PathLike, driver: str) -> Image.Image:
+    """The first three bands, or the first alone, as 8-bit RGB. A very large scene is reduced."""
+    with open_raster(path, driver) as scene:
         bands = [1, 2, 3] if scene.count >= 3 else [1]
         shape = np.ceil(np.array(scene.shape) * min(_LONGEST_SIDE / max(scene.shape), 1)).astype(int)
         values = scene.read(bands, out_shape=(len(bands), *shape))

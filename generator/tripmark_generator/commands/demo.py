@@ -1,6 +1,6 @@
 import click
 
-from tripmark_generator.commands.progress import progress_bar
+from tripmark.progress import progress_bar
 
 
 @click.command("demo")

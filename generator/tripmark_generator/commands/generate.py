@@ -5,8 +5,8 @@ import click
 from tripmark.bundle.summary import summarize
 from tripmark.detection.inputs import Preprocessing
 from tripmark.errors import one_line
+from tripmark.progress import progress_bar
 from tripmark_generator.commands.model_options import model_options
-from tripmark_generator.commands.progress import progress_bar
 
 
 @click.command("generate")
@@ -26,9 +26,9 @@ def command(
 
     The bundle is a secret.
     """
-    from tripmark_generator.differentiable import default_device, device_name
     from tripmark_generator.generation import generate
     from tripmark_generator.recognition import ModelOptions
+    from tripmark_training.devices import default_device, device_name
 
     preprocessing = Preprocessing(*(described[name] for name in Preprocessing.__struct_fields__))
     options = ModelOptions(described["layout"], described["size"], preprocessing, described["names"] or ())

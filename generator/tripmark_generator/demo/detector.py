@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 from tripmark_generator.demo.scenes import CLASSES, Scene, draw_scene
-from tripmark_training.loop import train
+from tripmark_training.loop import Learner, train
 
 SIDE = 192
 STEPS = 500
@@ -65,13 +65,10 @@ def train_detector(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         model = TinyDetector()
-    train(
-        model,
-        lambda: _loss(model, [draw_scene(rng, _TRAINING_SIDE) for _ in range(_BATCH)]),
-        steps,
-        _RATE,
-        on_step,
+    learner = Learner(
+        model, lambda _: _loss(model, [draw_scene(rng, _TRAINING_SIDE) for _ in range(_BATCH)]), _RATE
     )
+    train([learner], steps, on_step=on_step, device=torch.device("cpu"))
     return model
 
 

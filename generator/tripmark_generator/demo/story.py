@@ -24,11 +24,11 @@ from tripmark_generator.demo.broker import HOST, local_broker
 from tripmark_generator.demo.detector import SIDE, train_detector
 from tripmark_generator.demo.listener import Listener
 from tripmark_generator.demo.scenes import CLASSES, draw_scene
-from tripmark_generator.differentiable import default_device, device_name
 from tripmark_generator.generation import generate
 from tripmark_generator.packed import OnProgress
 from tripmark_generator.source import load_source
 from tripmark_generator.tampering import tamper
+from tripmark_training.devices import default_device, device_name
 from tripmark_training.images import find_images
 
 ProgressBar = Callable[[str], AbstractContextManager[OnProgress]]

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+OnProgress = Callable[[str, float], None]
+
 
 @contextmanager
-def progress_bar(device: str) -> Iterator[Callable[[str, float], None]]:
+def progress_bar(device: str | None = None) -> Iterator[OnProgress]:
     """Yield a function that takes a stage and a fraction. Without a terminal, each stage gets a line."""
     console = Console(stderr=True, markup=False, highlight=False)
     columns = (
@@ -21,7 +23,7 @@ def progress_bar(device: str) -> Iterator[Callable[[str, float], None]]:
         task = bar.add_task("", total=1, visible=False)
 
         def show(stage: str, fraction: float) -> None:
-            description = f"On {device}: {stage}"
+            description = f"On {device}: {stage}" if device else stage
             if not console.is_terminal and description != bar.tasks[0].description:
                 console.print(description)
             bar.update(task, description=description, completed=min(fraction, 0.99), visible=True)

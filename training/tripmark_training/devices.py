@@ -1,0 +1,13 @@
+"""Where PyTorch runs."""
+
+import torch
+
+
+def default_device() -> torch.device:
+    """CUDA where it is present, else the CPU."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def device_name(device: torch.device) -> str:
+    """The device as a person would call it."""
+    return f"CUDA ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else "CPU"

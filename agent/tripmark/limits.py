@@ -48,3 +48,15 @@ ENROLLMENT_BYTES = 64 * MIB
 ENROLL_ROUNDS = 100
 ENROLL_BATCH = 256
 ENROLL_ROUND_SECONDS = 1800
+
+# Imagery.
+SCENE_PIXELS = 10**11
+SCENE_BANDS = 512
+SCENE_PAGES = 64  # Overviews and masks in one TIFF.
+SCENE_CACHE_BYTES = 200 * MIB  # A row of cells of most scenes, so that nothing is decoded twice.
+HASH_BYTES = GIB
+SIDE_FILE_BYTES = 16 * MIB
+SECRET_BYTES = (16, 64 * KIB)
+TOLERANCE = 1000
+BYTE_TOLERANCE = 20  # Past this, little of an 8-bit picture would be held.
+TRAINING_BYTES = 8 * GIB

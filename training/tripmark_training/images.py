@@ -26,7 +26,7 @@ _SUFFIXES = {
     "TIFF": (".tif", ".tiff"),
     "WEBP": (".webp",),
 }
-_IMAGE_SUFFIXES = tuple(suffix for suffixes in _SUFFIXES.values() for suffix in suffixes)
+IMAGE_SUFFIXES = tuple(suffix for suffixes in _SUFFIXES.values() for suffix in suffixes)
 
 
 def find_images(folder: PathLike) -> list[str]:
@@ -35,6 +35,14 @@ def find_images(folder: PathLike) -> list[str]:
         raise InputError(
             f"image folder {folder} {'is not a folder' if Path(folder).exists() else 'does not exist'}"
         )
+    found = list_files(folder, IMAGE_SUFFIXES)
+    if not found:
+        raise InputError(f"image folder {folder} holds no images (looked for {', '.join(_SUFFIXES)})")
+    return found
+
+
+def list_files(folder: PathLike, suffixes: tuple[str, ...]) -> list[str]:
+    """Like `find_images`, for any `suffixes` in lower case, and with no complaint if there are none."""
     found: list[str] = []
     visited: set[str] = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -47,10 +55,8 @@ def find_images(folder: PathLike) -> list[str]:
         found += [
             f"{parent}{os.sep}{name}"
             for name in names
-            if name.lower().endswith(_IMAGE_SUFFIXES) and not name.startswith(".")
+            if name.lower().endswith(suffixes) and not name.startswith(".")
         ]
-    if not found:
-        raise InputError(f"image folder {folder} holds no images (looked for {', '.join(_SUFFIXES)})")
     return sorted(found)
 
 

@@ -14,7 +14,7 @@ from tripmark.errors import InputError, describe
 from tripmark.files import PathLike, read_file
 from tripmark.runners import Array
 from tripmark_training.images import image_shape
-from tripmark_training.rasters import open_raster, raster_driver
+from tripmark_training.rasters import open_raster, own_transform, raster_driver
 
 _WEB_MERCATOR, _EQUATOR = "EPSG:3857", 2 * math.pi * 6378137
 _TILE_NAMES = (
@@ -80,8 +80,8 @@ def _place(image: PathLike, shape: tuple[int, int]) -> tuple[Any, Any] | None:
 
     if driver := raster_driver(image):
         with open_raster(image, driver) as scene:
-            if scene.crs:
-                return scene.crs, scene.transform
+            if scene.crs and (affine := own_transform(scene)):
+                return scene.crs, affine
     for pattern in _TILE_NAMES:
         if tile := pattern.search(Path(image).with_suffix("").as_posix()):
             x, y, tiles = int(tile["x"]), int(tile["y"]), 2 ** int(tile["z"])

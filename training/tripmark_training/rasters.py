@@ -28,16 +28,33 @@ def raster_driver(path: PathLike) -> str | None:
 
 
 @contextmanager
-def open_raster(path: PathLike, driver: str) -> Iterator[Any]:
-    """A rasterio dataset. With one named driver and no side files, it cannot open another file or a URL."""
+def open_raster(path: PathLike, driver: str, page: int | None = None) -> Iterator[Any]:
+    """A rasterio dataset. With one named driver and no side files, it cannot open another file or a URL.
+
+    `page` picks one of a TIFF's images, from 1. Overviews and masks are among them.
+    """
     import rasterio
 
+    name = Path(path).absolute() if page is None else f"GTIFF_DIR:{page}:{Path(path).absolute()}"
     with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR", GDAL_PAM_ENABLED="NO"):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-            scene = rasterio.open(Path(path).absolute(), driver=driver, OVERVIEW_LEVEL="NONE")
+            scene = rasterio.open(name, driver=driver, OVERVIEW_LEVEL="NONE")
         with scene:
             yield scene
+
+
+def own_transform(scene: Any) -> Any:
+    """The affine transform of a dataset from `open_raster`, or None.
+
+    Opened without overviews, a raster that has no transform reports stray memory. So it is asked afresh.
+    """
+    import rasterio
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        with rasterio.open(scene.name, driver=scene.driver) as header:
+            return None if header.transform.is_identity else header.transform
 
 
 def load_raster(path: PathLike, driver: str) -> Image.Image:

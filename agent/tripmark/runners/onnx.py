@@ -27,10 +27,11 @@ def import_onnxruntime() -> ModuleType:
 class OnnxRunner:
     """Runs a model from its bytes, so that what runs is what the caller hashed."""
 
-    def __init__(self, model: ModelFile, *, optimize: bool = True) -> None:
+    def __init__(self, model: ModelFile, *, optimize: bool = True, threads: int = 0) -> None:
         ort = import_onnxruntime()
         options = ort.SessionOptions()
         options.log_severity_level = _LOG_FATAL_ONLY
+        options.intra_op_num_threads = threads  # 0 is one for each core.
         # Idle threads would otherwise spin on cores that the application needs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # Left alone, it would read unhashed weights from the current folder. No file lies in this one.

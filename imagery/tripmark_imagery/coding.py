@@ -1,0 +1,64 @@
+"""What sender and receiver share: one hash file's settings, applied to a scene."""
+
+import hashlib
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+from tripmark.errors import InputError
+from tripmark_imagery.fusion import Span
+from tripmark_imagery.grid import Cell
+from tripmark_imagery.keying import Keying
+from tripmark_imagery.methods import Method, MethodName
+from tripmark_imagery.methods.published import Published
+from tripmark_imagery.methods.sketch import Sketch
+from tripmark_imagery.scene import Form, Scene
+from tripmark_imagery.subject import Subject, SubjectModel
+from tripmark_training.images import IMAGE_SUFFIXES, list_files
+
+MASK_BYTES = 16
+
+# Rasters that we do not read still count, so that none slips into a folder or stays unsigned unnoticed.
+_SUFFIXES = (*IMAGE_SUFFIXES, ".ecw", ".gtiff", ".img", ".j2k", ".nitf", ".ntf", ".sid", ".vrt")
+
+
+@dataclass(frozen=True)
+class Coding:
+    keying: Keying
+    method: MethodName
+    tolerance: float
+    model: SubjectModel | None
+
+    @property
+    def secret_check(self) -> bytes:
+        return self.keying.draw("secret check", 8)
+
+    def method_for(self, form: Form, span: Span | None) -> Method:
+        subject = Subject(self.model, form, span) if self.model and span else None
+        if self.method == "sketch":
+            return Sketch(self.keying, form, self.tolerance, subject)
+        if subject is None:
+            raise InputError("the published method needs a subject model: --subject")
+        return Published(form, self.tolerance, subject)
+
+
+def mask_digest(scene: Scene, cell: Cell) -> bytes:
+    """Masks are stored without loss, so they are held exactly. One that hides nothing gives zeros.
+
+    Nodata counts, since a converter may turn it into a mask.
+    """
+    hides = scene.masked or scene.dataset.nodata is not None
+    if not hides or (visible := scene.visibility(cell)).min() == 255:
+        return bytes(MASK_BYTES)
+    return hashlib.sha256(visible.tobytes()).digest()[:MASK_BYTES]
+
+
+def scenes_in(folder: Path) -> dict[str, Path]:
+    """By their path within `folder`, which is the same on every system."""
+    paths = map(Path, list_files(folder, _SUFFIXES))
+    return {scene_name(path.relative_to(folder)): path for path in paths}
+
+
+def scene_name(path: Path) -> str:
+    """macOS spells accents apart from their letters, and a name need not be UTF-8 at all."""
+    return unicodedata.normalize("NFC", path.as_posix().encode(errors="backslashreplace").decode())

@@ -1,0 +1,80 @@
+"""The hash file: one signed JSON object. `docs/imagery.md` specifies it."""
+
+from pathlib import Path
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from tripmark import limits
+from tripmark.errors import InputError, SignatureError, one_line
+from tripmark.files import PathLike, read_file, write_secret
+from tripmark.keys import load_public_key
+from tripmark.signing import open_signed, sign
+from tripmark_imagery.claims import Claim
+from tripmark_imagery.fusion import Span
+from tripmark_imagery.methods import MethodName
+from tripmark_imagery.scene import Form
+
+FORMAT, VERSION = "tripmark-imagery", 1
+_START = f'{{"format":"{FORMAT}"'.encode()
+
+
+class SceneHash(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """`span` is there with a subject. `codes` are those of all cells, row by row, encrypted.
+
+    `stray_overviews` says that the sender's own file held overviews or pages that differ from its pixels.
+    """
+
+    name: str
+    form: Form
+    claims: list[Claim]
+    masked: bool
+    stray_overviews: bool
+    span: Span | None
+    codes: bytes
+
+
+class _Versioned(msgspec.Struct, frozen=True):
+    format: str
+    version: int
+
+
+class HashFile(_Versioned, frozen=True, forbid_unknown_fields=True):
+    """`secret_check` tells a wrong secret from an edit. `subject` is the model's SHA-256."""
+
+    method: MethodName
+    tolerance: float
+    salt: bytes
+    secret_check: bytes | None
+    subject: str | None
+    folder: bool
+    scenes: list[SceneHash]
+
+    def write(self, path: PathLike, key: Ed25519PrivateKey) -> None:
+        write_secret(path, sign("imagery", msgspec.json.encode(self), key), mode=0o644)
+
+
+def check_replaceable(path: Path) -> None:
+    """A slip of the hand must not cost a scene or a key."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if _START.startswith(file.read(len(_START))):
+                return
+    if path.exists():
+        raise InputError(f"{path} exists and is not a hash file, so it is not replaced")
+
+
+def open_hash(path: PathLike, pub: PathLike) -> HashFile:
+    """Read a hash file that the holder of `pub` signed. Nothing in it is parsed before that is known."""
+    key, signed = load_public_key(pub), read_file(path, "hash file", limits.HASH_BYTES).strip()
+    if not signed.startswith(_START):
+        raise InputError(f"{path} is not a hash file from `tripmark imagery hash`")
+    try:
+        document = open_signed("imagery", signed, key)
+        if (version := msgspec.json.decode(document, type=_Versioned).version) != VERSION:
+            raise InputError(f"hash file {path} has version {version}; this Tripmark reads {VERSION}")
+        return msgspec.json.decode(document, type=HashFile)
+    except SignatureError as error:
+        raise SignatureError(f"hash file {path} was altered, or {pub} is the wrong key: {error}") from None
+    except msgspec.DecodeError as error:
+        raise InputError(f"hash file {path} is malformed: {one_line(error)}") from error

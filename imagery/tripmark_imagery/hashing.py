@@ -1,0 +1,94 @@
+"""The sender's side."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from tripmark import limits
+from tripmark.errors import InputError
+from tripmark.files import PathLike
+from tripmark.keys import load_private_key
+from tripmark.progress import OnProgress
+from tripmark_imagery.coding import Coding, mask_digest, scene_name, scenes_in
+from tripmark_imagery.fusion import measure_span
+from tripmark_imagery.hashfile import FORMAT, VERSION, HashFile, SceneHash, check_replaceable
+from tripmark_imagery.keying import SALT_BYTES, Keying
+from tripmark_imagery.methods import MethodName
+from tripmark_imagery.methods.published import THRESHOLD
+from tripmark_imagery.overviews import stray_overview
+from tripmark_imagery.scene import open_scene
+from tripmark_imagery.sidefiles import Neighbors, all_claims
+from tripmark_imagery.subject import SubjectModel
+
+# Past this, an unrelated picture would begin to pass.
+_MOST_PUBLISHED = 0.25 / THRESHOLD
+
+
+def hash_imagery(
+    image: PathLike,
+    *,
+    key: PathLike,
+    out: PathLike,
+    secret: PathLike | None = None,
+    subject: PathLike | None = None,
+    method: MethodName = "sketch",
+    tolerance: float = 1,
+    on_progress: OnProgress = lambda stage, done: None,
+) -> HashFile:
+    """Hash a scene, or every scene under a folder, and write the signed hash file to `out`.
+
+    `tolerance` is the noise that a copy may add, in multiples of JPEG 95's. At 0, no pixel may change.
+    """
+    _check(method, tolerance)
+    image, signer, salt = Path(image), load_private_key(key), os.urandom(SALT_BYTES)
+    check_replaceable(Path(out))
+    model = None if subject is None else SubjectModel(subject)
+    coding, neighbors = Coding(Keying.derive(salt, secret), method, tolerance, model), Neighbors()
+    paths = scenes_in(image) if image.is_dir() else {scene_name(Path(image.name)): image}
+    if not paths:
+        raise InputError(f"folder {image} holds no scenes")
+    scenes: list[SceneHash] = []
+    size = 0
+
+    def on_cell(done: float) -> None:
+        on_progress("hashing", (len(scenes) + done) / len(paths))
+
+    for name, path in paths.items():
+        scenes.append(_hash_scene(name, path, coding, neighbors, on_cell))
+        size += len(scenes[-1].codes) * 3 // 2  # Base64, and room for the rest.
+        if size > limits.HASH_BYTES:
+            raise InputError(
+                f"the hash file would pass {limits.HASH_BYTES:,} bytes; hash fewer scenes at once"
+            )
+    check = None if secret is None else coding.secret_check
+    digest = model.digest if model else None
+    hashed = HashFile(FORMAT, VERSION, method, float(tolerance), salt, check, digest, image.is_dir(), scenes)
+    hashed.write(out, signer)
+    return hashed
+
+
+def _check(method: MethodName, tolerance: float) -> None:
+    if method not in get_args(MethodName):
+        raise InputError(f"method must be one of {', '.join(get_args(MethodName))}")
+    if method == "published" and not 0 < tolerance <= _MOST_PUBLISHED:
+        raise InputError(f"the published method's tolerance must be above 0 and at most {_MOST_PUBLISHED:g}")
+    if method == "sketch" and tolerance != 0 and not 1 <= tolerance <= limits.TOLERANCE:
+        raise InputError(f"tolerance must be 0, for exact copies, or from 1 to {limits.TOLERANCE}")
+
+
+def _hash_scene(
+    name: str, path: Path, coding: Coding, neighbors: Neighbors, on_cell: Callable[[float], None]
+) -> SceneHash:
+    with open_scene(path) as scene, np.errstate(all="ignore"):
+        if scene.form.values == "byte" and coding.tolerance > limits.BYTE_TOLERANCE:
+            raise InputError(f"{path} has 8 bits, for which the widest tolerance is {limits.BYTE_TOLERANCE}")
+        claims, span = all_claims(scene, neighbors), measure_span(scene) if coding.model else None
+        method, codes = coding.method_for(scene.form, span), bytearray()
+        for done, cell in enumerate(method.cells, 1):
+            codes += mask_digest(scene, cell) + method.encode(scene.read(cell))
+            on_cell(done / len(method.cells))
+        stray, encrypted = bool(stray_overview(scene)), coding.keying.cipher(name, bytes(codes))
+        return SceneHash(name, scene.form, claims, scene.masked, stray, span, encrypted)

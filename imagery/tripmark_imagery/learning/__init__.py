@@ -1,0 +1,1 @@
+"""Learning a subject. This is the package's only use of torch."""

@@ -1,0 +1,97 @@
+"""From labeled images to a subject model in ONNX."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from tripmark import limits
+from tripmark.detection.inputs import InputSpec
+from tripmark.errors import InputError
+from tripmark.files import PathLike, write_secret
+from tripmark.progress import OnProgress
+from tripmark_export.pytorch import to_onnx
+from tripmark_imagery.learning.network import AgimNet, focal_loss
+from tripmark_imagery.learning.samples import Sample, draw_batch
+from tripmark_imagery.learning.settings import Settings
+from tripmark_training.devices import default_device
+from tripmark_training.labeled import Labeled, find_labeled
+from tripmark_training.loop import Checkpoint, Learner, train
+
+_CROP = 0.75  # Of a cell's side. Smaller crops give more variety for the same work.
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`resumed` is the step at which a checkpoint took over, or 0. `iou` is on the training images."""
+
+    images: int
+    resumed: int
+    iou: float
+
+
+def train_subject(
+    images: PathLike,
+    labels: PathLike,
+    *,
+    out: PathLike,
+    settings: Settings | None = None,
+    on_progress: OnProgress = lambda stage, done: None,
+) -> Trained:
+    """Learn what `labels` mark in `images`. An interrupted run continues from `out` + ".checkpoint"."""
+    settings, out = settings or Settings(), Path(out)
+    if out.suffix.lower() != ".onnx" or out.is_dir():
+        raise InputError(f"{out} must be the name of an .onnx file")
+    on_progress("reading the images", 0)
+    labeled = find_labeled(images, labels)
+    samples = _samples(labeled, settings)
+    device, side = default_device(), int(settings.size * _CROP) // 8 * 8
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.seed)
+        network = AgimNet(settings.width).to(memory_format=torch.channels_last)
+
+    def batch(rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
+        crops = torch.from_numpy(draw_batch(samples, settings.batch, side, rng)).to(device)
+        return crops[:, :1], crops[:, 1:]
+
+    def next_loss(rng: np.random.Generator) -> torch.Tensor:
+        cells, area = batch(rng)
+        return focal_loss(network.logits(cells), area)
+
+    checkpoint = Checkpoint(out.with_name(f"{out.name}.checkpoint"), f"{labeled.digest} {settings}")
+    resumed = train(
+        [Learner(network, next_loss, settings.rate)],
+        settings.steps,
+        seed=settings.seed,
+        on_step=lambda done: on_progress("training", done),
+        checkpoint=checkpoint,
+        device=device,
+    )
+    on_progress("writing the model", 1)
+    iou = _iou(network, [batch(np.random.default_rng(seed)) for seed in range(8)])
+    plain = network.to(memory_format=torch.contiguous_format)
+    model = to_onnx(plain, InputSpec(settings.size, settings.size, channels="gray"))
+    write_secret(out, model.SerializeToString(), mode=0o644)
+    checkpoint.path.unlink()
+    return Trained(len(samples), resumed, iou)
+
+
+def _samples(labeled: Labeled, settings: Settings) -> list[Sample]:
+    classes = settings.classes or range(1, labeled.classes)
+    if max(classes) >= labeled.classes:
+        raise InputError(f"there is no class {max(classes)}: the labels have 1 to {labeled.classes - 1}")
+    samples, held = [], 0
+    for path in labeled.images:
+        samples.append(Sample.read(path, np.isin(labeled.mask(path), classes), settings.size))
+        held += samples[-1].planes.nbytes
+        if held > limits.TRAINING_BYTES:
+            raise InputError(f"the images need over {limits.TRAINING_BYTES // limits.GIB} GiB; use fewer")
+    return samples
+
+
+@torch.no_grad()
+def _iou(network: AgimNet, batches: list[tuple[torch.Tensor, ...]]) -> float:
+    found = torch.cat([network(cells)[:, :1] > 0.5 for cells, _ in batches])
+    wanted = torch.cat([area > 0.5 for _, area in batches])
+    return float((found & wanted).sum() / (found | wanted).sum().clamp(min=1))

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from tests.support import SHARED
+from tripmark_imagery.learning.settings import Settings
 from tripmark_training.outlines import Outlines
 
 FOLDER = SHARED / "data" / "buildings-oam"
@@ -40,10 +41,10 @@ def mosaics(split, zooms=(19, 20)):
     return [mosaic(place, zoom) for place in PLACES[split] for zoom in zooms]
 
 
-def subject_model(folder):
+def subject_model(folder, fused=False):
     """Train with the default settings, unless `folder` holds the model already."""
     folder = Path(folder)
-    model = folder / "buildings.onnx"
+    model = folder / ("fused.onnx" if fused else "buildings.onnx")
     if not model.exists():
         from tripmark_imagery.learning.training import train_subject
 
@@ -51,9 +52,10 @@ def subject_model(folder):
             for name, pixels in zip(("images", "masks"), pair, strict=True):
                 (folder / name).mkdir(parents=True, exist_ok=True)
                 Image.fromarray(pixels).save(folder / name / f"{number}.png")
-        print(train_subject(folder / "images", folder / "masks", out=model))
+        print(train_subject(folder / "images", folder / "masks", out=model, settings=Settings(fused=fused)))
     return model
 
 
 if __name__ == "__main__":
-    subject_model(sys.argv[1])
+    for fused in (False, True):
+        subject_model(sys.argv[1], fused)

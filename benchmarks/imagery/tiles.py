@@ -1,6 +1,7 @@
 """Real scenes and their tiles. Those of `tune` chose every threshold, and those of `test` chose none."""
 
 import io
+import warnings
 
 import numpy as np
 import rasterio
@@ -12,6 +13,8 @@ from tripmark_training.images import load_image
 
 DATA = SHARED / "data"
 SIDE = 256
+
+warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
 
 
 def _share(paths, split):
@@ -49,9 +52,11 @@ def tiles_of(pixels):
 
 
 def jpeg(pixels, quality=95):
+    """Encoded by Pillow and decoded by GDAL, as a received file would be."""
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "JPEG", quality=quality, subsampling="4:2:0")
-    return np.asarray(Image.open(file))
+    with rasterio.MemoryFile(file.getvalue()) as memory, memory.open(driver="JPEG") as dataset:
+        return np.dstack(dataset.read())
 
 
 def bands(pixels):

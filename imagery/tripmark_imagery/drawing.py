@@ -20,7 +20,7 @@ from tripmark.errors import InputError
 from tripmark.files import PathLike, write_secret
 from tripmark.progress import OnProgress
 from tripmark_imagery.claims import Claim, first
-from tripmark_imagery.fusion import measure_span, shown
+from tripmark_imagery.fusion import fuse, measure_span
 from tripmark_imagery.grid import Cell, square_cells
 from tripmark_imagery.hashfile import SceneHash
 from tripmark_imagery.report import SceneReport
@@ -89,8 +89,7 @@ def _picture(scene: Scene, on_cell: Callable[[float], None]) -> tuple[Image.Imag
     picture = Image.new("RGB", (-(-form.width // factor), -(-form.height // factor)))
     cells = square_cells(form.width, form.height)
     for done, cell in enumerate(cells, 1):
-        levels = shown(scene.read(cell)[:, ::factor, ::factor], form, span).astype(np.uint8)
-        bands = levels[[0, 1, 2] if len(levels) >= 3 else [0, 0, 0]]
+        bands = (fuse(scene.read(cell)[:, ::factor, ::factor], form, span, 3) * 255).round().astype(np.uint8)
         picture.paste(Image.fromarray(np.moveaxis(bands, 0, 2)), (cell.x // factor, cell.y // factor))
         on_cell(done / len(cells))
     return picture, factor
@@ -110,20 +109,16 @@ def write_geojson(out: PathLike, scenes: Sequence[SceneReport], signed: Sequence
 
 
 def _ring(cell: Cell, claims: Sequence[Claim]) -> tuple[list[Any], str]:
-    """The corners, counterclockwise, in degrees, in a map's own units if it has no CRS, or in pixels."""
-    steps = ((0, 0), (1, 0), (1, 1), (0, 1), (0, 0))
-    ring, units = (
-        [(cell.x + across * cell.width, cell.y + down * cell.height) for across, down in steps],
-        "pixels",
-    )
+    """The corners, counterclockwise: in degrees, in a map's own units if it has no CRS, or in pixels."""
+    xs, ys = cell.x + cell.width * np.array([0, 1, 1, 0, 0]), cell.y + cell.height * np.array([0, 0, 1, 1, 0])
+    units = "pixels"
     if affine := _affine(claims):
-        ring, units = [affine * corner for corner in ring], "map"
+        (xs, ys), units = np.reshape(affine[:6], (2, 3)) @ [xs, ys, np.ones(5)], "map"
         if crs := first(claims, "crs"):
             with suppress(CPLE_BaseError):  # A local system has no way to degrees.
-                degrees = warp.transform(CRS.from_wkt(crs.value), "EPSG:4326", *zip(*ring, strict=True))
-                ring, units = list(zip(*degrees, strict=True)), "degrees"
-    (x0, y0), (x1, y1), (x2, y2) = ring[:3]
-    return ring if (x1 - x0) * (y2 - y0) > (y1 - y0) * (x2 - x0) else ring[::-1], units
+                (xs, ys), units = warp.transform(CRS.from_wkt(crs.value), "EPSG:4326", xs, ys), "degrees"
+    ring = np.column_stack([xs, ys])
+    return (ring if np.linalg.det(ring[1:3] - ring[0]) > 0 else ring[::-1]).tolist(), units
 
 
 def _affine(claims: Sequence[Claim]) -> Any:

@@ -27,7 +27,7 @@ def measure_span(scene: Scene) -> Span:
     return float(low), float(high if high > low else low + max(abs(low), 1))
 
 
-def shown(pixels: Array, form: Form, span: Span) -> Array:
+def _shown(pixels: Array, form: Form, span: Span) -> Array:
     """The bands without alpha, as float32 from 0 to 255."""
     low, high = span
     values = np.nan_to_num(_colors(pixels, form).astype(np.float64), nan=low).clip(low, high)
@@ -35,11 +35,16 @@ def shown(pixels: Array, form: Form, span: Span) -> Array:
     return levels
 
 
-def fuse(pixels: Array, form: Form, span: Span) -> Array:
-    """One band, height × width, from 0 to 1: the brightness of three bands, else the mean of all."""
-    levels = shown(pixels, form, span)
-    weights = np.array(LUMA if len(levels) == 3 else [1 / len(levels)] * len(levels), np.float32)
-    return np.tensordot(weights / 255, levels, 1)
+def fuse(pixels: Array, form: Form, span: Span, channels: int) -> Array:
+    """Channels × height × width, from 0 to 1.
+
+    Three channels are the first three bands. One is the brightness of three bands, or else the mean of all.
+    """
+    levels = _shown(pixels, form, span) / 255
+    if channels == 3:
+        return levels[[0, 1, 2] if len(levels) >= 3 else [0, 0, 0]]
+    weights = np.array([LUMA if len(levels) == 3 else [1 / len(levels)] * len(levels)], np.float32)
+    return np.tensordot(weights, levels, 1)
 
 
 def resize(plane: Array, height: int, width: int) -> Array:

@@ -1,8 +1,8 @@
 """The sender's side."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
+from secrets import token_bytes
 from typing import get_args
 
 import numpy as np
@@ -43,7 +43,7 @@ def hash_imagery(
     `tolerance` is the noise that a copy may add, in multiples of JPEG 95's. At 0, no pixel may change.
     """
     _check(method, tolerance)
-    image, signer, salt = Path(image), load_private_key(key), os.urandom(SALT_BYTES)
+    image, signer, salt = Path(image), load_private_key(key), token_bytes(SALT_BYTES)
     check_replaceable(Path(out))
     model = None if subject is None else SubjectModel(subject)
     coding, neighbors = Coding(Keying.derive(salt, secret), method, tolerance, model), Neighbors()

@@ -28,13 +28,15 @@ class SubjectModel:
         except CannotCheckError as error:
             raise InputError(f"subject model {path}: {error}") from error
         shapes = [port.shape for port in self._runner.inputs]
-        self._size = next((size for size in SIZES if shapes == [(1, 1, size, size)]), 0)
-        if not self._size or self.run(np.zeros((SIDE, SIDE))).shape != (2, self._size, self._size):
+        known = [(bands, size) for bands in (1, 3) for size in SIZES if shapes == [(1, bands, size, size)]]
+        self.channels, self._size = known[0] if known else (0, 0)
+        if not known or self.run(np.zeros((self.channels, SIDE, SIDE))).shape != (2, self._size, self._size):
             raise InputError(f"{path} is not a subject model; make one with `tripmark imagery train`")
 
-    def run(self, fused: Array) -> Array:
-        """The chances of area and of outline, 2 × size × size, for a fused cell of any shape."""
-        chances: Array = self._runner.run([resize(fused, self._size, self._size)[None, None]])[0][0]
+    def run(self, cell: Array) -> Array:
+        """The chances of area and of outline, 2 × size × size, for channels × any height × any width."""
+        resized = np.stack([resize(channel, self._size, self._size) for channel in cell])
+        chances: Array = self._runner.run([resized[None]])[0][0]
         if not np.isfinite(chances).all():
             raise InputError("the subject model answers with NaN; train it again")
         return chances
@@ -50,12 +52,15 @@ class Subject:
 
     def area(self, pixels: Array) -> Array:
         """The chance of the subject at each pixel of a whole cell, and 0 beyond the scene's edge."""
-        fused = fuse(pixels, self.form, self.span)
-        missing = [(0, SIDE - size) for size in fused.shape]
-        area = resize(self.model.run(np.pad(fused, missing, "symmetric"))[0], SIDE, SIDE)
-        return np.pad(area[: fused.shape[0], : fused.shape[1]], missing)
+        _, height, width = pixels.shape
+        missing = (0, SIDE - height), (0, SIDE - width)
+        area = self.model.run(np.pad(self._fuse(pixels), ((0, 0), *missing), "symmetric"))[0]
+        return np.pad(resize(area, SIDE, SIDE)[:height, :width], missing)
 
     def outline(self, pixels: Array) -> Array:
         """The paper's features: the cell is stretched to the network's size, whatever its own."""
-        outline: Array = self.model.run(fuse(pixels, self.form, self.span))[1]
+        outline: Array = self.model.run(self._fuse(pixels))[1]
         return outline
+
+    def _fuse(self, pixels: Array) -> Array:
+        return fuse(pixels, self.form, self.span, self.model.channels)

@@ -18,6 +18,7 @@ from tripmark_imagery.learning.settings import Settings
 @click.option(
     "--size", default=Settings.size, help="A cell's side for the network: 64, 128 or the paper's 256."
 )
+@click.option("--fused", is_flag=True, help="Fuse the bands into one, as the paper does.")
 @click.option("--steps", default=Settings.steps, help="Batches to learn from.")
 @click.option("--batch", default=Settings.batch, help="Crops in a batch.")
 @click.option("--rate", default=Settings.rate, help="The highest learning rate.")

@@ -45,13 +45,13 @@ class _Decoder(nn.Module):
 
 
 class AgimNet(nn.Module):
-    """Maps fused cells (batch × 1 × side × side, 0 to 1) to the chances of area and outline."""
+    """Maps cells (batch × channels × side × side, 0 to 1) to the chances of area and outline."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, channels: int, width: int) -> None:
         super().__init__()
         widths = [width << scale for scale in range(SCALES)]
-        self.first = _block(1, width)
-        self.pyramid = nn.ModuleList(_convolution(1, fine) for fine in widths[:-1])
+        self.first = _block(channels, width)
+        self.pyramid = nn.ModuleList(_convolution(channels, fine) for fine in widths[:-1])
         self.encoders = nn.ModuleList(_block(2 * fine, coarse) for fine, coarse in pairwise(widths))
         self.decoders = nn.ModuleList(_Decoder(fine) for fine in reversed(widths[:-1]))
         self.heads = nn.ModuleList(nn.Conv2d(each, OUTPUTS, 1) for each in reversed(widths))

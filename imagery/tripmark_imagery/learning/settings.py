@@ -9,21 +9,27 @@ SIZES = (64, 128, 256)
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults suit a CPU. The paper's network has `width=64` and `size=256`.
+    """The defaults suit a CPU. The paper's network has `width=64`, `size=256` and `fused=True`.
 
     Attributes:
         width: Channels at the finest scale. They double at each of the three others.
         size: The side to which a cell is reduced for the network.
+        fused: The bands are fused into one. Otherwise the network sees the first three.
         classes: Those of the masks that make up the subject, from 1. By default, all.
     """
 
     width: int = 16
     size: int = 128
+    fused: bool = False
     steps: int = 3000
     batch: int = 8
     rate: float = 0.004
     classes: tuple[int, ...] = ()
     seed: int = 0
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.fused else 3
 
     def __post_init__(self) -> None:
         if self.size not in SIZES:

@@ -11,9 +11,10 @@ from tripmark.detection.inputs import InputSpec
 from tripmark.errors import InputError
 from tripmark.files import PathLike, write_secret
 from tripmark.progress import OnProgress
+from tripmark.runners import Array
 from tripmark_export.pytorch import to_onnx
 from tripmark_imagery.learning.network import AgimNet, focal_loss
-from tripmark_imagery.learning.samples import Sample, draw_batch
+from tripmark_imagery.learning.samples import draw_batch, read_sample
 from tripmark_imagery.learning.settings import Settings
 from tripmark_training.devices import default_device
 from tripmark_training.labeled import Labeled, find_labeled
@@ -49,11 +50,11 @@ def train_subject(
     device, side = default_device(), int(settings.size * _CROP) // 8 * 8
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        network = AgimNet(settings.width).to(memory_format=torch.channels_last)
+        network = AgimNet(settings.channels, settings.width).to(memory_format=torch.channels_last)
 
     def batch(rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
         crops = torch.from_numpy(draw_batch(samples, settings.batch, side, rng)).to(device)
-        return crops[:, :1], crops[:, 1:]
+        return crops[:, :-1].contiguous(memory_format=torch.channels_last), crops[:, -1:]
 
     def next_loss(rng: np.random.Generator) -> torch.Tensor:
         cells, area = batch(rng)
@@ -71,20 +72,22 @@ def train_subject(
     on_progress("writing the model", 1)
     iou = _iou(network, [batch(np.random.default_rng(seed)) for seed in range(8)])
     plain = network.to(memory_format=torch.contiguous_format)
-    model = to_onnx(plain, InputSpec(settings.size, settings.size, channels="gray"))
+    model = to_onnx(
+        plain, InputSpec(settings.size, settings.size, channels="gray" if settings.fused else "rgb")
+    )
     write_secret(out, model.SerializeToString(), mode=0o644)
     checkpoint.path.unlink()
     return Trained(len(samples), resumed, iou)
 
 
-def _samples(labeled: Labeled, settings: Settings) -> list[Sample]:
+def _samples(labeled: Labeled, settings: Settings) -> list[Array]:
     classes = settings.classes or range(1, labeled.classes)
     if max(classes) >= labeled.classes:
         raise InputError(f"there is no class {max(classes)}: the labels have 1 to {labeled.classes - 1}")
     samples, held = [], 0
     for path in labeled.images:
-        samples.append(Sample.read(path, np.isin(labeled.mask(path), classes), settings.size))
-        held += samples[-1].planes.nbytes
+        samples.append(read_sample(path, np.isin(labeled.mask(path), classes), settings))
+        held += samples[-1].nbytes
         if held > limits.TRAINING_BYTES:
             raise InputError(f"the images need over {limits.TRAINING_BYTES // limits.GIB} GiB; use fewer")
     return samples

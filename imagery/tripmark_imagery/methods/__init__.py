@@ -16,7 +16,7 @@ class Finding:
     Attributes:
         distance: From the signed cell. Above 1, the cell has changed.
         subject: Whether a change touches the subject, if there is one.
-        worn: Whether all of the cell is noisier than allowed. None where it is too flat to show that.
+        worn: Whether all of the cell is noisier than allowed. None if it is too flat, or not alike.
         alike: Its broad pattern is still the signed one.
     """
 

@@ -1,10 +1,8 @@
 """The default method: keyed sums of a cell's cosine coefficients, kept modulo a small range."""
 
-import io
 from dataclasses import replace
 
 import numpy as np
-from PIL import Image
 
 from tripmark.runners import Array
 from tripmark_imagery.grid import square_cells
@@ -13,18 +11,13 @@ from tripmark_imagery.methods import Finding, residues
 from tripmark_imagery.methods.folding import GROUPS, Folding
 from tripmark_imagery.methods.tag import Tag
 from tripmark_imagery.methods.touch import Touch
+from tripmark_imagery.methods.trial import GAIN, is_vivid, needed_powers
 from tripmark_imagery.methods.wear import Wear
 from tripmark_imagery.methods.zones import LAYERS, VALUES, Zones, has_color
 from tripmark_imagery.scene import Form
 from tripmark_imagery.subject import Subject
 
 FALSE_ALARMS = 1e-3  # For a whole scene, were all of it as noisy as is allowed.
-
-# JPEG halves the color, and clips what then falls out of range. Where fine color detail passes this many
-# times the allowed noise, no constant covers that, so the sender tries it and signs a gain on the noise.
-_VIVID = 2.0
-_GAIN, _MOST_GAINS = 1.25, 15
-_WORST_GROUP = 1.1  # The gain brings the trial's worst group down to this RMS.
 
 
 class Sketch:
@@ -45,11 +38,11 @@ class Sketch:
     def encode(self, pixels: Array) -> bytes:
         zones, means = self._zones.measure(pixels)
         powers = np.zeros((len(zones), LAYERS), np.float32)
-        groups = self._folding.fold(zones, _GAIN**powers)
-        if has_color(self._form) and np.square(groups[1:3, 1]).mean(axis=-1).max() > _VIVID**2:
-            powers = self._trial(pixels, zones)
-            groups = self._folding.fold(zones, _GAIN**powers)
-        gains = _GAIN**powers
+        groups = self._folding.fold(zones, GAIN**powers)
+        if has_color(self._form) and is_vivid(groups):
+            powers = needed_powers(pixels, zones, self._zones, self._folding)
+            groups = self._folding.fold(zones, GAIN**powers)
+        gains = GAIN**powers
         parts = [self._tag.of(pixels), residues.pack(powers), residues.encode(groups)]
         parts += [self._wear.encode(zones, means, gains, pixels.shape)]
         return b"".join(parts) + (self._touch.encode(pixels, zones, gains) if self._touch else b"")
@@ -61,7 +54,7 @@ class Sketch:
         if tag == self._tag.of(pixels):
             return Finding(0, worn=False if np.ptp(pixels[0]) > 1 else None, alike=True)
         zones, means = self._zones.measure(pixels)
-        gains = _GAIN ** residues.unpack(powers).reshape(-1, LAYERS).astype(np.float32)
+        gains = GAIN ** residues.unpack(powers).reshape(-1, LAYERS).astype(np.float32)
         distance = self._distance(residues.moved(self._folding.fold(zones, gains), groups))
         finding = self._wear.judge(Finding(distance), zones, means, gains, pixels.shape, wear)
         if self._exact and not finding.changed:
@@ -79,15 +72,3 @@ class Sketch:
         squares = pairs + pairs[:, :, [1, 2, 3, 0]]
         sums = (alone, VALUES), (squares, 4 * VALUES)
         return max(float(energy.max()) / residues.limit(count, self._chance) for energy, count in sums)
-
-    def _trial(self, pixels: Array, zones: Array) -> Array:
-        """The powers of `_GAIN` under which this cell survives JPEG 95."""
-        file = io.BytesIO()
-        Image.merge("RGB", [Image.fromarray(band) for band in pixels[:3]]).save(
-            file, "JPEG", quality=95, subsampling="4:2:0"
-        )
-        copy = [np.asarray(band) for band in Image.open(file, formats=["JPEG"]).split()]
-        noise = self._zones.measure(np.stack([*copy, *pixels[3:]]))[0] - zones
-        worst = np.sqrt(self._folding.noise(noise).max(axis=-1)) / _WORST_GROUP
-        powers: Array = np.ceil(np.log(np.maximum(worst, 1)) / np.log(_GAIN)).clip(0, _MOST_GAINS)
-        return powers.astype(np.float32)

@@ -33,23 +33,22 @@ class Wear:
         )
         self._rows, self._columns = rows.astype(int), columns.astype(int)
         self._values = 4 + values % 12 + VALUES * np.arange(LAYERS)[:, None]  # The first four are means.
-        sums = keying.uniform("pattern", ZONES // 2, ZONES // 2, _PATTERN)
-        self._sums = (sums - sums.mean(axis=(0, 1))).repeat(2, 0).repeat(2, 1).reshape(-1, _PATTERN) / 32
+        self._sums = keying.uniform("pattern", ZONES // 2, ZONES // 2, _PATTERN).repeat(2, 0).repeat(2, 1)
         self._contrast = _LEAST_CONTRAST[form.values]
         self.bytes = (LAYERS * _PROBES + form.bands * _PATTERN) // 2
 
     def encode(self, zones: Array, means: Array, gains: Array, shape: tuple[int, ...]) -> bytes:
-        return residues.encode(np.append(self._probes(zones, gains, shape), self._pattern(means)))
+        return residues.encode(np.append(self._probes(zones, gains, shape), self._pattern(means, shape)))
 
     def judge(
         self, finding: Finding, zones: Array, means: Array, gains: Array, shape: tuple[int, ...], code: bytes
     ) -> Finding:
         probes = self._probes(zones, gains, shape)
-        moved = residues.moved(np.append(probes, self._pattern(means)), code)
+        moved = residues.moved(np.append(probes, self._pattern(means, shape)), code)
         noise = np.sort(np.abs(moved[: probes.size]).reshape(probes.shape))[:, _PROBES // 2].max()
         shows = finding.changed or np.count_nonzero(np.abs(probes[0]) > _TEXTURED) > _PROBES // 2
         alike = np.square(moved[probes.size :]).reshape(-1, _PATTERN).mean(axis=1).max() < _ALIKE**2
-        return replace(finding, worn=bool(noise > _WORN) if shows else None, alike=bool(alike))
+        return replace(finding, worn=bool(noise > _WORN) if shows and alike else None, alike=bool(alike))
 
     def _probes(self, zones: Array, gains: Array, shape: tuple[int, ...]) -> Array:
         rows, columns = (-(-size // ZONE) for size in shape[1:])
@@ -57,7 +56,13 @@ class Wear:
         probes: Array = zones[0, places, self._values] / gains[0, :, None]
         return probes
 
-    def _pattern(self, means: Array) -> Array:
-        contrast = np.hypot(means.std(axis=1, keepdims=True), self._contrast)
-        pattern: Array = means @ self._sums / contrast + means.mean(axis=1, keepdims=True) / self._contrast
-        return pattern / _PATTERN_UNIT
+    def _pattern(self, means: Array, shape: tuple[int, ...]) -> Array:
+        rows, columns = (max(size // ZONE, 1) for size in shape[1:])
+        means = means.reshape(-1, ZONES, ZONES)[:, :rows, :columns].reshape(len(means), -1)
+        level = means.mean(axis=1, keepdims=True)
+        sums = (
+            (means - level) @ self._sums[:rows, :columns].reshape(-1, _PATTERN) / np.sqrt(4 * rows * columns)
+        )
+        contrast = np.sqrt(np.square(means - level).mean(axis=1, keepdims=True) + self._contrast**2)
+        pattern: Array = (sums / contrast + level / self._contrast) / _PATTERN_UNIT
+        return pattern

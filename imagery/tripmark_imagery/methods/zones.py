@@ -18,7 +18,7 @@ _YCBCR = np.array([LUMA, (-0.168736, -0.331264, 0.5), (0.5, -0.418688, -0.081312
 
 # The noise of JPEG 95, with a margin, in orthonormal cosine coefficients: of a block's mean, of its three
 # slopes, and as a factor on `_fine_noise`. A mean has room for the bias that rounding gives flat ground.
-_NOISE = (3.5, 0.7, 0.9)
+_NOISE = (4.5, 0.7, 0.9)
 _CHROMA_NOISE = (4.5, 3.6, 2.0)
 
 # Floats have no step of their own, so they are measured by ratio: one level is 1 part in 100,000.

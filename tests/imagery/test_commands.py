@@ -1,0 +1,47 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.imagery import PLACE, save, write
+
+_WITHOUT = "import sys; sys.modules.update(dict.fromkeys({})); from tripmark.commands import main; main()"
+
+
+def run(*arguments, without=("torch", "onnx", "scipy")):
+    """As if the packages `without` were not installed."""
+    program = [sys.executable, "-c", _WITHOUT.format(without), "imagery", *map(str, arguments)]
+    return subprocess.run(program, capture_output=True, text=True, timeout=120)
+
+
+def test_hashing_and_verifying_need_no_torch(keys, pixels, tmp_path):
+    scene, file = write(tmp_path / "a.tif", pixels, **PLACE), tmp_path / "a.hash"
+    hashed = run("hash", scene, "--key", keys.private, "--out", file)
+    assert (hashed.returncode, hashed.stderr) == (0, "hashing\n")
+    assert "--secret" in hashed.stdout
+    options = "--hash", file, "--pub", keys.public
+    passed = run("verify", scene, *options, "--json")
+    assert (passed.returncode, json.loads(passed.stdout)["status"]) == (0, "pass")
+    assert run("verify", save(tmp_path / "b.jpg", pixels, quality=50), *options).returncode == 3
+    pixels[:, 270:290, 10:30] = 0
+    failed = run("verify", save(tmp_path / "c.png", pixels), *options)
+    assert failed.returncode == 1
+    assert failed.stdout.startswith("FAIL: 1 of 6 cells changed")
+    assert failed.stdout.endswith("x 0 to 256, y 256 to 300\n")
+    scene.write_bytes(scene.read_bytes()[:9000])
+    damaged = run("verify", scene, *options)
+    assert (damaged.returncode, damaged.stdout, damaged.stderr.count("\n")) == (2, "", 1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "missing", "extra"),
+    [
+        (("hash", "a", "--key", "b", "--out", "c"), "rasterio", "imagery"),
+        (("train", "--images", "a", "--labels", "b", "--out", "c.onnx"), "torch", "train"),
+    ],
+)
+def test_a_missing_extra_is_named(arguments, missing, extra):
+    done = run(*arguments, without=[missing])
+    assert done.returncode == 2
+    assert f"pip install '.[{extra}]'" in done.stderr

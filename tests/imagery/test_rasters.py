@@ -1,0 +1,166 @@
+import numpy as np
+import pytest
+import rasterio
+import rasterio.shutil
+from PIL import Image
+
+from tests.support import SHARED
+from tests.support.imagery import PLACE, corners, ground, save, write
+from tripmark.errors import InputError
+
+KINDS = {
+    "gray": lambda: ground(bands=1),
+    "four bands": lambda: ground(bands=4),
+    "16 bits": lambda: ground(bands=8).astype(np.uint16) * 200,
+    "signed": lambda: ground(bands=2).astype(np.int16) - 120,
+    "32 bits": lambda: ground(bands=1).astype(np.uint32) + 4_000_000_000,
+    "reflectance": lambda: ground(bands=4) / np.float32(1e5),
+    "heights": lambda: ground(bands=1) / 10 + 3000,
+    "complex": lambda: (ground(bands=1) + 1j * ground(bands=1, seed=1)).astype(np.complex64),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_survives_conversion_and_its_last_band_counts(post, tmp_path, kind):
+    pixels = KINDS[kind]()
+    post.send(pixels)
+    assert (
+        post.receive(
+            write(tmp_path / "cog.tif", pixels, "COG", blocksize=128, resampling="average", **PLACE)
+        ).cause
+        == "unchanged"
+    )
+    pixels[-1, 270:286, 20:36] = pixels[-1, 100:116, 100:116]
+    report = post.receive(pixels)
+    assert (report.status, corners(report)) == ("fail", [(0, 256)])
+
+
+def test_a_change_of_phase_alone_is_an_edit(post):
+    pixels = KINDS["complex"]()
+    post.send(pixels)
+    pixels[0, :8, :8] *= 1j
+    assert corners(post.receive(pixels)) == [(0, 0)]
+
+
+def test_the_same_numbers_in_another_type_pass(post):
+    post.send(ground(bands=2).astype(np.uint16))
+    assert post.receive(ground(bands=2).astype(np.float32))
+    post.send(KINDS["heights"]())
+    assert post.receive(KINDS["heights"]().astype(np.float32))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 3e38, 256, 65536])
+def test_a_value_beyond_the_signed_type_is_an_edit(post, pixels, value):
+    post.send(pixels)
+    wider = pixels.astype(np.float32)
+    wider[:, 8:12, 8:12] += value
+    assert corners(post.receive(wider)) == [(0, 0)]
+
+
+def test_voids_are_held_and_blind_nothing(post):
+    pixels = KINDS["reflectance"]()
+    pixels[:, :100], pixels[:, 100:110], pixels[0, 110] = np.nan, -3.4e38, np.inf
+    post.send(pixels)
+    assert post.receive(pixels)
+    for window, value in ((np.s_[0, 5, 5], 0), (np.s_[1, 200, 5], np.nan), (np.s_[2, 112:116, :4], 1e-4)):
+        edited = pixels.copy()
+        edited[window] = value
+        assert corners(post.receive(edited)) == [(0, 0)]
+
+
+def test_a_palette_counts_by_its_colors(post, pixels, tmp_path):
+    indexed = Image.fromarray(np.moveaxis(pixels, 0, 2)).quantize(16)
+    indexed.save(tmp_path / "a.tif")
+    post.send(tmp_path / "a.tif")
+    indexed.convert("RGB").save(tmp_path / "rgb.png")
+    indexed.remap_palette(list(range(15, -1, -1))).save(tmp_path / "renumbered.png")
+    indexed.save(tmp_path / "clear.png", transparency=bytes([0, 0, 128]))
+    indexed.putpalette([255, 0, 0, *indexed.getpalette()[3:]])
+    indexed.save(tmp_path / "recolored.png")
+    statuses = [
+        post.receive(tmp_path / f"{name}.png").status for name in ("rgb", "renumbered", "clear", "recolored")
+    ]
+    assert statuses == ["pass", "pass", "fail", "fail"]
+
+
+def test_alpha_may_come_or_go_only_if_it_hides_nothing(post, pixels, tmp_path):
+    opaque = np.concatenate([pixels, np.full_like(pixels[:1], 255)])
+    holed = opaque.copy()
+    holed[3, 10:20, 300:310] = 0
+    files = {"none": pixels, "opaque": opaque, "holed": holed}
+    files = {name: save(tmp_path / f"{name}.png", values) for name, values in files.items()}
+    for sent, sent_file in files.items():
+        post.send(sent_file)
+        for received, file in files.items():
+            assert corners(post.receive(file)) == [(256, 0)] * ((sent == "holed") != (received == "holed"))
+
+
+def test_gray_may_be_three_bands_only_if_they_are_equal(post, tmp_path):
+    post.send(ground(bands=1))
+    tripled = ground(bands=1).repeat(3, axis=0)
+    assert post.receive(save(tmp_path / "a.jpg", tripled, quality=95))
+    tripled[2, :9, :9] = 0
+    assert corners(post.receive(tripled)) == [(0, 0)]
+
+
+def test_a_mask_that_hides_pixels_is_an_edit(post, pixels, tmp_path):
+    post.send(pixels)
+    shown = np.ones(pixels.shape[1:], bool)
+    shown[260:270, :9] = False
+    masked = write(tmp_path / "a.tif", pixels, prepare=lambda dataset: dataset.write_mask(shown), **PLACE)
+    assert corners(post.receive(masked)) == [(0, 256)]
+    post.send(masked)
+    assert post.receive(masked).reason == "no cell of 6 changed"
+    assert "lost its mask" in post.receive(pixels).reason
+
+
+def test_size_and_bands_are_signed(post, pixels):
+    post.send(pixels)
+    assert post.receive(pixels[:, :-1]).cause == "size-changed"
+    assert post.receive(pixels[:2]).cause == "bands-changed"
+    assert post.receive(np.concatenate([pixels, pixels])).cause == "bands-changed"
+
+
+def test_overviews_that_show_other_ground_fail(post, pixels, tmp_path):
+    post.send(pixels)
+    forged = pixels.copy()
+    forged[:, 40:100, 40:100] = 250
+    path = write(tmp_path / "a.tif", forged, prepare=lambda dataset: dataset.build_overviews([2, 4]), **PLACE)
+    with rasterio.open(path, "r+") as dataset:
+        dataset.write(pixels)
+    assert post.receive(path).cause == "overviews-changed"
+    post.send(path)
+    report = post.receive(path)
+    assert report
+    assert "overviews and further images are not checked" in report.reason
+
+
+@pytest.mark.parametrize("kept", [0.01, 0.6, 0.999, -2])
+@pytest.mark.parametrize("name", ["a.tif", "cog.tif", "a.png", "a.jpg", "progressive.jpg"])
+def test_a_truncated_scene_is_named(post, pixels, tmp_path, name, kept):
+    post.send(pixels)
+    if name.endswith("tif"):
+        path = write(tmp_path / name, pixels, "COG" if "cog" in name else "GTiff", **PLACE)
+    else:
+        path = save(tmp_path / name, pixels, quality=95, progressive="progressive" in name)
+    content = path.read_bytes()
+    # A COG ends in four bytes that repeat its last four.
+    path.write_bytes(content[: kept - 4 * ("cog" in name) if kept < 0 else int(len(content) * kept)])
+    with pytest.raises(InputError, match="truncated or damaged"):
+        post.receive(path)
+
+
+@pytest.mark.real
+@pytest.mark.usefixtures("needs_shared")
+def test_real_rasters_survive_conversion_and_show_an_edit(post, tmp_path):
+    paths = [path for path in (SHARED / "data" / "geotiff").glob("*/*.tif") if path.name != "cog_cmap.tif"]
+    assert len(paths) > 10
+    for number, path in enumerate(paths):
+        post.send(path)
+        rasterio.shutil.copy(path, tmp_path / f"{number}.tif", tiled=True)
+        assert post.receive(tmp_path / f"{number}.tif").cause == "unchanged", path
+        with rasterio.open(tmp_path / f"{number}.tif", "r+") as dataset:
+            band = dataset.read(dataset.count)
+            band[-8:, -8:] = np.where(band[-8:, -8:].real > 100, 0, 200)
+            dataset.write(band, dataset.count)
+        assert post.receive(tmp_path / f"{number}.tif").cause == "content-changed", path

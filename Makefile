@@ -27,6 +27,11 @@ benchmark: .venv/extra-dev
 	$(BIN)/python -m benchmarks.int8
 	$(BIN)/python -m pip install --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks.models
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.imagery.speed
+	$(BIN)/python -m benchmarks.imagery.whole_scenes
+	$(BIN)/python -m benchmarks.imagery.detection build/subjects
+	$(BIN)/python -m benchmarks.imagery.subject build/subjects
+	$(BIN)/python -m benchmarks.imagery.leakage
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -38,7 +38,7 @@ def add(tile, mask, scene, rng):
         y, x = (rng.integers(SIDE - size) for size in shape.shape)
         window = np.s_[y : y + shape.shape[0], x : x + shape.shape[1]]
         if not mask[window][shape].any():
-            tile[window][shape] = scene[0][box][shape]
+            tile[window][shape], mask[window][shape] = scene[0][box][shape], 1
             return True
     return False
 
@@ -49,6 +49,7 @@ def remove(tile, mask, scene, rng):
         footprint = np.zeros(mask.shape, bool)
         footprint[box] = shape
         footprint = ndimage.binary_dilation(footprint, iterations=2)
+        mask[footprint] = 0
         tile[footprint] = np.pad(scene[0][source], ((0, SIDE - 48), (0, SIDE - 48), (0, 0)), "symmetric")[
             footprint
         ]
@@ -81,14 +82,14 @@ UNRELATED = {"Patch of 16 to 48 on the ground": patch_ground, "Ground recolored"
 
 
 def edited_tiles(scenes, edit, count, rng):
-    """Yield a random window of one of `scenes`, and its edited copy."""
+    """Yield a random window of one of `scenes`, its edited copy, and the masks of both."""
     areas = np.array([mask.size for _, mask in scenes])
     while count:
         scene = scenes[rng.choice(len(scenes), p=areas / areas.sum())]
         y, x = (rng.integers(size - SIDE + 1) for size in scene[1].shape)
         turns = rng.integers(4)
         tile, mask = (np.rot90(part[y : y + SIDE, x : x + SIDE], turns) for part in scene)
-        edited = tile.copy()
-        if edit(edited, mask, scene, rng):
+        edited, edited_mask = tile.copy(), mask.copy()
+        if edit(edited, edited_mask, scene, rng):
             count -= 1
-            yield np.ascontiguousarray(tile), edited
+            yield np.ascontiguousarray(tile), edited, (mask, edited_mask)

@@ -42,13 +42,13 @@ def mosaics(split, zooms=(19, 20)):
 
 
 def subject_model(folder, fused=False):
-    """Train with the default settings, unless `folder` holds the model already."""
+    """Train on all but the test's places, with the default settings, unless `folder` has the model."""
     folder = Path(folder)
     model = folder / ("fused.onnx" if fused else "buildings.onnx")
     if not model.exists():
         from tripmark_imagery.learning.training import train_subject
 
-        for number, pair in enumerate(mosaics("train")):
+        for number, pair in enumerate(mosaics("train") + mosaics("tune")):
             for name, pixels in zip(("images", "masks"), pair, strict=True):
                 (folder / name).mkdir(parents=True, exist_ok=True)
                 Image.fromarray(pixels).save(folder / name / f"{number}.png")

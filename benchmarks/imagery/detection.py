@@ -35,7 +35,9 @@ def cases(split, rng):
         yield tile, copies, count % PUBLISHED_EVERY == 0
     for name in ("A building added", "A building removed"):
         edit = building_edits.RELATED[name]
-        for tile, edited in building_edits.edited_tiles(buildings.mosaics(split), edit, BUILDING_EDITS, rng):
+        for tile, edited, _ in building_edits.edited_tiles(
+            buildings.mosaics(split), edit, BUILDING_EDITS, rng
+        ):
             yield tile, {name: edited}, True
 
 

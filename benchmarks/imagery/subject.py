@@ -4,6 +4,7 @@ python -m benchmarks.imagery.subject FOLDER
 """
 
 import sys
+from collections import defaultdict
 
 import numpy as np
 
@@ -18,8 +19,19 @@ from tripmark_imagery.methods.sketch import Sketch
 EDITS = 200
 
 
+class Labels:
+    """Stands in for a faultless network, to show what the rule alone costs. Sender, then receiver, ask it."""
+
+    def __init__(self, masks):
+        self._masks = iter(masks)
+
+    def area(self, pixels):
+        return next(self._masks).astype(float)
+
+
 def called_related(method, tile, copy):
-    finding = method.compare(copy, method.encode(tile))
+    code = method.encode(tile)
+    finding = method.compare(copy, code)
     return bool(finding.changed and finding.subject)
 
 
@@ -32,23 +44,25 @@ def iou(subject, scenes):
 def main(folder, split="test"):
     rng, scenes = np.random.default_rng(0), buildings.mosaics(split)
     color, fused = (rivals.subject(buildings.subject_model(folder, fused)) for fused in (False, True))
-    right = {"Tripmark": {}, "Published, T=0.05": {}}
+    right = defaultdict(lambda: defaultdict(float))
     for name, edit in (RELATED | UNRELATED).items():
-        calls = []
-        for tile, edited in edited_tiles(scenes, edit, EDITS, rng):
-            methods = Sketch(Keying(rng.bytes(16)), rivals.TILE, 1, color), Published(rivals.TILE, 1, fused)
-            copy = bands(jpeg(edited))
-            calls.append([called_related(method, bands(tile), copy) for method in methods])
-        for rows, share in zip(
-            right.values(), np.mean(np.equal(calls, name in RELATED), axis=0), strict=True
-        ):
-            rows[name] = share
-    for rows, subject in zip(right.values(), (color, fused), strict=True):
-        halves = [np.mean([rows[name] for name in kinds]) for kinds in (RELATED, UNRELATED)]
-        rows |= {"Balanced accuracy": np.mean(halves), "The network's IoU": iou(subject, scenes)}
+        for tile, edited, masks in edited_tiles(scenes, edit, EDITS, rng):
+            keying, copy = Keying(rng.bytes(16)), bands(jpeg(edited))
+            methods = {
+                "Tripmark": Sketch(keying, rivals.TILE, 1, color),
+                "With the labels for a network": Sketch(keying, rivals.TILE, 1, Labels(masks)),
+                "Published, T=0.05": Published(rivals.TILE, 1, fused),
+            }
+            for label, method in methods.items():
+                right[label][name] += (called_related(method, bands(tile), copy) == (name in RELATED)) / EDITS
+    for rows in right.values():
+        rows["Balanced accuracy"] = np.mean(
+            [np.mean([rows[name] for name in kinds]) for kinds in (RELATED, UNRELATED)]
+        )
     print_table(
         {label: {name: f"{share:.1%}" for name, share in rows.items()} for label, rows in right.items()}
     )
+    print(f"IoU: {iou(color, scenes):.2f} in color, and {iou(fused, scenes):.2f} fused")
 
 
 if __name__ == "__main__":

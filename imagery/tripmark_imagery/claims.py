@@ -12,7 +12,7 @@ from rasterio.crs import CRS
 from tripmark_imagery.scene import Form
 from tripmark_training.rasters import own_transform
 
-Kind = Literal["crs", "transform", "control points", "RPC model", "nodata", "scaling", "side file"]
+Kind = Literal["crs", "transform", "control points", "RPC model", "nodata", "scaling", "display", "side file"]
 GEOREFERENCING = ("crs", "transform", "control points", "RPC model")
 
 _SHIFT_PIXELS = 0.01
@@ -55,7 +55,18 @@ def own_claims(dataset: Any) -> list[Claim]:
         claims += [Claim.opaque(repr(pointer).encode())]
     if dataset.nodata is not None:
         claims += [Claim.of("nodata", [dataset.nodata])]
-    return claims + scaling_claims(dataset.scales, dataset.offsets)
+    return claims + scaling_claims(dataset.scales, dataset.offsets) + _display_claims(dataset)
+
+
+def _display_claims(dataset: Any) -> list[Claim]:
+    """A viewer turns a photo as its EXIF says, and shows whichever band is called red as red."""
+    names = [color.name for color in dataset.colorinterp]
+    order = [
+        names.index(name) if name in names else place for place, name in enumerate(("red", "green", "blue"))
+    ]
+    turned = dataset.tags().get("EXIF_Orientation", "1")
+    display = [*order, int(turned) if turned in ["2", "3", "4", "5", "6", "7", "8"] else 1]
+    return [] if display == [0, 1, 2, 1] else [Claim.of("display", display)]
 
 
 def rpc_claim(items: dict[str, str]) -> Claim:

@@ -26,20 +26,19 @@ _SUFFIXES = (*IMAGE_SUFFIXES, ".ecw", ".gtiff", ".img", ".j2k", ".nitf", ".ntf",
 class Coding:
     keying: Keying
     method: MethodName
-    tolerance: float
     model: SubjectModel | None
 
     @property
     def secret_check(self) -> bytes:
         return self.keying.draw("secret check", 8)
 
-    def method_for(self, form: Form, span: Span | None) -> Method:
+    def method_for(self, form: Form, tolerance: float, span: Span | None) -> Method:
         subject = Subject(self.model, form, span) if self.model and span else None
         if self.method == "sketch":
-            return Sketch(self.keying, form, self.tolerance, subject)
+            return Sketch(self.keying, form, tolerance, subject)
         if subject is None:
             raise InputError("the published method needs a subject model: --subject")
-        return Published(form, self.tolerance, subject)
+        return Published(form, tolerance, subject)
 
 
 def mask_digest(scene: Scene, cell: Cell) -> bytes:
@@ -55,8 +54,11 @@ def mask_digest(scene: Scene, cell: Cell) -> bytes:
 
 def scenes_in(folder: Path) -> dict[str, Path]:
     """By their path within `folder`, which is the same on every system."""
-    paths = map(Path, list_files(folder, _SUFFIXES))
-    return {scene_name(path.relative_to(folder)): path for path in paths}
+    scenes: dict[str, Path] = {}
+    for path in map(Path, list_files(folder, _SUFFIXES)):
+        if scenes.setdefault(scene_name(path.relative_to(folder)), path) != path:
+            raise InputError(f"two scenes are named {path}, in different spellings of Unicode")
+    return scenes
 
 
 def scene_name(path: Path) -> str:

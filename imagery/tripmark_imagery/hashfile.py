@@ -30,6 +30,7 @@ class SceneHash(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     claims: list[Claim]
     masked: bool
     stray_overviews: bool
+    tolerance: float
     span: Span | None
     codes: bytes
 
@@ -43,7 +44,6 @@ class HashFile(_Versioned, frozen=True, forbid_unknown_fields=True):
     """`secret_check` tells a wrong secret from an edit. `subject` is the model's SHA-256."""
 
     method: MethodName
-    tolerance: float
     salt: bytes
     secret_check: bytes | None
     subject: str | None

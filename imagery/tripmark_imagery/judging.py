@@ -38,14 +38,10 @@ class Judge:
                 return SceneReport(signed.name, scene_name(path), *mismatch)
             altered, lost = claims.compare(signed.claims, all_claims(scene, self.neighbors), signed.form)
             findings = dict(self._findings(signed, scene, on_cell))
-            notes = (*_losses(signed, scene, lost), *self._unchecked(scene))
-            stray = stray_overview(scene)
-        verdict, cells = _judge_cells(findings, self.fail_on, self.coding.tolerance)
-        if signed.stray_overviews:
-            notes += (
-                "its overviews and further images are not checked: the sender's did not match the scene",
-            )
-        elif stray and verdict[0] == "pass":
+            notes = (*_losses(signed, scene, lost), *self._unchecked(signed, scene))
+            stray = not signed.stray_overviews and stray_overview(scene)
+        verdict, cells = _judge_cells(findings, self.fail_on, signed.tolerance)
+        if stray and verdict[0] == "pass":
             verdict = "fail", "overviews-changed", f"it holds content that was not signed: {stray}"
         if altered:
             placed = any(kind in claims.GEOREFERENCING for kind in altered)
@@ -59,7 +55,7 @@ class Judge:
     def _findings(
         self, signed: SceneHash, scene: Scene, on_cell: Callable[[float], None]
     ) -> Iterator[tuple[Cell, Finding]]:
-        method = self.coding.method_for(signed.form, signed.span)
+        method = self.coding.method_for(signed.form, signed.tolerance, signed.span)
         codes = self.coding.keying.cipher(signed.name, signed.codes)
         length = len(codes) // len(method.cells)
         for number, cell in enumerate(method.cells):
@@ -72,7 +68,9 @@ class Judge:
                 yield cell, replace(finding, subject=finding.subject if finding.changed else None)
             on_cell((number + 1) / len(method.cells))
 
-    def _unchecked(self, scene: Scene) -> Iterator[str]:
+    def _unchecked(self, signed: SceneHash, scene: Scene) -> Iterator[str]:
+        if signed.stray_overviews:
+            yield "its overviews and further images are not checked: the sender's did not match the scene"
         for path in self.neighbors.named(scene.path, f"{scene.path.name}.ovr", f"{scene.path.name}.msk"):
             yield f"{scene_name(Path(path.name))} is not checked, and a viewer may show it: delete it"
 

@@ -72,7 +72,7 @@ def _coding(hashed: HashFile, secret: PathLike | None, subject: PathLike | None)
             )
             raise InputError(f"the hash was made {advice}")
     model = None if subject is None else SubjectModel(subject, hashed.subject)
-    coding = Coding(Keying.derive(hashed.salt, secret), hashed.method, hashed.tolerance, model)
+    coding = Coding(Keying.derive(hashed.salt, secret), hashed.method, model)
     if hashed.secret_check is not None and not hmac.compare_digest(coding.secret_check, hashed.secret_check):
         raise InputError(f"{secret} is not the secret that the hash was made with")
     return coding

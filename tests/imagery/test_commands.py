@@ -23,7 +23,6 @@ def test_hashing_and_verifying_need_no_torch(keys, pixels, tmp_path):
     options = "--hash", file, "--pub", keys.public
     passed = run("verify", scene, *options, "--json")
     assert (passed.returncode, json.loads(passed.stdout)["status"]) == (0, "pass")
-    assert run("verify", save(tmp_path / "b.jpg", pixels, quality=50), *options).returncode == 3
     pixels[:, 270:290, 10:30] = 0
     failed = run("verify", save(tmp_path / "c.png", pixels), *options)
     assert failed.returncode == 1

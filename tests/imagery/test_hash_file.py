@@ -148,6 +148,12 @@ def test_a_folder_fails_on_a_missing_extra_or_swapped_scene(post, folder):
     }
 
 
+def test_no_scene_hides_behind_another_spelling_of_a_name(post, folder):
+    write(folder / "deep" / "b e\u0301.TIF", ground(64, 64, seed=7))
+    with pytest.raises(InputError, match="two scenes"):
+        post.receive(folder)
+
+
 def test_an_unreadable_scene_is_an_error_and_the_rest_are_still_judged(post, folder):
     (folder / "a.tif").write_bytes(b"")
     report = post.receive(folder)

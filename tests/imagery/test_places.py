@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import rasterio
 import rasterio.shutil
-from PIL import Image
+from PIL import ExifTags, Image
 from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
+from rasterio.enums import ColorInterp
 
 from tests.support import command
 from tests.support.imagery import PLACE, ground, save, write
@@ -32,6 +33,16 @@ def test_what_a_scene_says_of_its_pixels_is_signed(post, pixels, tmp_path, profi
     post.send(pixels)
     report = post.receive(write(tmp_path / "a.tif", pixels, **PLACE | profile))
     assert (report.status, report.cause) == ("fail", cause)
+
+
+def test_a_copy_may_not_tell_viewers_to_turn_or_recolor_it(post, pixels, tmp_path):
+    post.send(pixels)
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 3
+    turned = save(tmp_path / "a.jpg", pixels, quality=95, exif=exif)
+    colors = ColorInterp.blue, ColorInterp.green, ColorInterp.red
+    swapped = write(tmp_path / "a.tif", pixels, prepare=lambda file: setattr(file, "colorinterp", colors))
+    assert post.receive(turned).cause == post.receive(swapped).cause == "metadata-changed"
 
 
 def test_georeferencing_cannot_be_added(post, pixels, tmp_path):

@@ -68,6 +68,17 @@ def test_voids_are_held_and_blind_nothing(post):
         assert corners(post.receive(edited)) == [(0, 0)]
 
 
+def test_a_class_map_is_held_exactly_and_a_calm_sea_is_not(post):
+    classes = (ground(bands=1) > 120).astype(np.uint8)
+    edited = classes.copy()
+    edited[:, :30, :30] ^= 1
+    post.send(classes)
+    assert post.receive(edited).reason == "1 of 6 cells changed"
+    sea = np.random.default_rng(0).integers(40, 46, classes.shape, np.uint8)
+    post.send(sea)
+    assert post.receive(sea ^ 1)
+
+
 def test_a_palette_counts_by_its_colors(post, pixels, tmp_path):
     indexed = Image.fromarray(np.moveaxis(pixels, 0, 2)).quantize(16)
     indexed.save(tmp_path / "a.tif")
@@ -151,6 +162,7 @@ def test_a_truncated_scene_is_named(post, pixels, tmp_path, name, kept):
 
 
 @pytest.mark.real
+@pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
 @pytest.mark.usefixtures("needs_shared")
 def test_real_rasters_survive_conversion_and_show_an_edit(post, tmp_path):
     paths = [path for path in (SHARED / "data" / "geotiff").glob("*/*.tif") if path.name != "cog_cmap.tif"]

@@ -53,9 +53,14 @@ def test_training_resumes_learns_and_leaves_only_the_model(training, model):
     assert [path.name for path in model.parent.glob("roofs*")] == ["roofs.onnx"]
 
 
-def test_a_class_that_the_masks_lack_is_named(training):
+def test_a_model_is_never_overwritten(training):
+    with pytest.raises(InputError, match="never overwritten"):
+        train_subject(**training[0], settings=SETTINGS)
+
+
+def test_a_class_that_the_masks_lack_is_named(training, tmp_path):
     with pytest.raises(InputError, match="no class 2"):
-        train_subject(**training[0], settings=Settings(classes=(2,)))
+        train_subject(**training[0] | {"out": tmp_path / "a.onnx"}, settings=Settings(classes=(2,)))
 
 
 def test_the_papers_size_can_be_built():

@@ -11,3 +11,10 @@ def default_device() -> torch.device:
 def device_name(device: torch.device) -> str:
     """The device as a person would call it."""
     return f"CUDA ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else "CPU"
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware computes in it, which makes training about twice as fast. Emulated, it crawls."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))

@@ -2,6 +2,7 @@ from typing import Any, get_args
 
 import click
 
+from tripmark.errors import one_line
 from tripmark.progress import progress_bar
 from tripmark_imagery.methods import MethodName
 
@@ -35,5 +36,8 @@ def command(image: str, out: str, **settings: Any) -> None:
         hashed = hash_imagery(image, out=out, on_progress=show, **settings)
     count = len(hashed.scenes)
     click.echo(f"Wrote {out}, the hash of {count:,} scene{'s' * (count != 1)}.")
+    for scene in hashed.scenes:
+        if scene.tolerance != settings["tolerance"]:
+            click.echo(f"{one_line(scene.name)} looks like a class map, so only an exact copy will pass.")
     if hashed.secret_check is None:
         click.echo("Whoever holds it can craft an edit that passes. Send it apart, or use --secret.")

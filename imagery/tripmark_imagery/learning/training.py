@@ -16,7 +16,7 @@ from tripmark_export.pytorch import to_onnx
 from tripmark_imagery.learning.network import AgimNet, focal_loss
 from tripmark_imagery.learning.samples import draw_batch, read_sample
 from tripmark_imagery.learning.settings import Settings
-from tripmark_training.devices import default_device
+from tripmark_training.devices import default_device, has_bfloat16
 from tripmark_training.labeled import Labeled, find_labeled
 from tripmark_training.loop import Checkpoint, Learner, train
 
@@ -42,12 +42,15 @@ def train_subject(
 ) -> Trained:
     """Learn what `labels` mark in `images`. An interrupted run continues from `out` + ".checkpoint"."""
     settings, out = settings or Settings(), Path(out)
-    if out.suffix.lower() != ".onnx" or out.is_dir():
-        raise InputError(f"{out} must be the name of an .onnx file")
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"{out} must end in .onnx")
+    if out.exists():
+        raise InputError(f"{out} exists and is never overwritten, since hashes made with it need it")
     on_progress("reading the images", 0)
     labeled = find_labeled(images, labels)
     samples = _samples(labeled, settings)
     device, side = default_device(), int(settings.size * _CROP) // 8 * 8
+    halved = has_bfloat16(device)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         network = AgimNet(settings.channels, settings.width).to(memory_format=torch.channels_last)
@@ -58,7 +61,9 @@ def train_subject(
 
     def next_loss(rng: np.random.Generator) -> torch.Tensor:
         cells, area = batch(rng)
-        return focal_loss(network.logits(cells), area)
+        with torch.autocast(device.type, torch.bfloat16, enabled=halved):
+            logits = network.logits(cells)
+        return focal_loss(logits.float(), area)
 
     checkpoint = Checkpoint(out.with_name(f"{out.name}.checkpoint"), f"{labeled.digest} {settings}")
     resumed = train(

@@ -21,6 +21,7 @@ PLACES = {
     "tune": [(309613, 261633)],
     "test": [(309614, 261632), (309614, 261633)],
 }
+FUSED = Settings(fused=True, steps=1000)  # For the published method.
 
 
 @cache
@@ -42,7 +43,7 @@ def mosaics(split, zooms=(19, 20)):
 
 
 def subject_model(folder, fused=False):
-    """Train on all but the test's places, with the default settings, unless `folder` has the model."""
+    """Train on all but the test's places, unless `folder` has the model."""
     folder = Path(folder)
     model = folder / ("fused.onnx" if fused else "buildings.onnx")
     if not model.exists():
@@ -52,7 +53,11 @@ def subject_model(folder, fused=False):
             for name, pixels in zip(("images", "masks"), pair, strict=True):
                 (folder / name).mkdir(parents=True, exist_ok=True)
                 Image.fromarray(pixels).save(folder / name / f"{number}.png")
-        print(train_subject(folder / "images", folder / "masks", out=model, settings=Settings(fused=fused)))
+        print(
+            train_subject(
+                folder / "images", folder / "masks", out=model, settings=FUSED if fused else Settings()
+            )
+        )
     return model
 
 

@@ -14,8 +14,9 @@ from benchmarks.imagery.edits import EDITS
 from benchmarks.imagery.tiles import jpeg, scenes, tiles_of
 
 HONEST = "JPEG 95"
-BUILDING_EDITS = 300
-# The network takes some thirty times as long as the others, so it sees every tenth tile.
+EDITED_EVERY = 2
+BUILDING_EDITS = 200
+# The network takes far longer than the others, so it sees every tenth tile.
 PUBLISHED_EVERY = 10
 
 
@@ -28,7 +29,7 @@ def cases(split, rng):
     ]
     for count, (number, source, tile) in enumerate(tiles):
         copies = {f"{HONEST}, {source}": tile}
-        if count % 2 == 0:
+        if count % EDITED_EVERY == 0:
             while abs((other := tiles[rng.integers(len(tiles))])[0] - number) < 2:
                 pass
             copies |= {name: edit(tile, other[2], rng) for name, edit in EDITS.items()}

@@ -17,6 +17,7 @@ from tripmark_imagery.methods.folding import Folding
 from tripmark_imagery.methods.zones import Zones
 
 THUMBNAIL, BLOCK = 8, 32
+RIDGE = 0.3
 LEVELS = np.arange(0, 255, 0.25)
 
 
@@ -29,23 +30,24 @@ def main():
 
     blocks = np.eye(THUMBNAIL**2).reshape(-1, 1, THUMBNAIL, THUMBNAIL)
     effects = np.array([sums(np.kron(block, np.ones((3, BLOCK, BLOCK)))) for block in blocks])
-    guesses, solve = np.outer(LEVELS, effects.sum(axis=0)), np.linalg.pinv(effects)
+    guesses = np.outer(LEVELS, effects.sum(axis=0))
+    solve = effects.T @ np.linalg.inv(effects @ effects.T + RIDGE * np.eye(len(effects)))
     tiles = [tile for _, pixels in scenes("test") for tile in tiles_of(pixels)]
+    # The control shows that the attack works where it should: on a cell with no texture and faint shading.
+    shading = np.random.default_rng(0).integers(99, 102, (THUMBNAIL, THUMBNAIL, 1))
     rows = []
-    for tile in tiles:
+    for tile in (np.kron(shading, np.ones((BLOCK, BLOCK, 3))), *tiles):
         truth = (tile @ LUMA).reshape(THUMBNAIL, SIDE // THUMBNAIL, THUMBNAIL, -1).mean(axis=(1, 3)).ravel()
         turns = (residues.unpack(residues.encode(sums(bands(tile)))) - guesses / residues.STEP) / 16
         turns -= np.rint(turns)
         best = np.square(turns).sum(axis=1).argmin()
         likeness = np.corrcoef(turns[best] @ solve, truth)[0, 1] if truth.std() else 0
-        rows.append((abs(LEVELS[best] - truth.mean()) < 2, likeness, truth.std()))
-    found, likeness, contrast = np.array(rows).T
-    shown = likeness > 0.5
+        rows.append((abs(LEVELS[best] - truth.mean()) < 2, likeness))
+    found, likeness = np.array(rows[1:]).T
+    print(f"The control: level found: {rows[0][0]}; correlation {rows[0][1]:.2f}")
     print(f"{len(tiles)} tiles; the level was found within 2 for {found.mean():.1%} (by chance, about 1.6%)")
-    print(f"Median correlation of the thumbnail with the truth: {np.median(likeness):.2f}")
-    print(
-        f"Above 0.5: {shown.sum()} tiles, whose thumbnails vary by at most {contrast[shown].max():.1f} levels"
-    )
+    print(f"Correlation with the true thumbnail: {np.median(likeness):.2f} at the median")
+    print(f"It is above 0.5 in {(likeness > 0.5).sum()} tiles")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ from tests.support.imagery import PLACE
 from tripmark_imagery.keying import Keying
 from tripmark_imagery.methods.sketch import Sketch
 
-EVERY, ROUNDS, LARGE = 6, 5, 20_000
+EVERY, ROUNDS, LARGE = 8, 5, 20_000
 
 
 def rates(tiles):

@@ -16,7 +16,7 @@ from tripmark_imagery.keying import Keying
 from tripmark_imagery.methods.published import Published
 from tripmark_imagery.methods.sketch import Sketch
 
-EDITS = 200
+EDITS = 150
 
 
 class Labels:

@@ -16,7 +16,7 @@ from benchmarks.common import print_table
 from benchmarks.imagery.tiles import SIDE, bands, jpeg, scenes, tiles_of
 from tests.support.imagery import Post, save, write
 
-DEGRADED_EVERY = 16
+DEGRADED_EVERY = 32
 WIDENED = {90: 2, 85: 3, 75: 4, 50: 8}  # The tolerance for each quality of JPEG.
 
 

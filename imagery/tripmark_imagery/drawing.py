@@ -28,7 +28,7 @@ from tripmark_imagery.scene import Scene, open_scene
 
 _LONGEST_SIDE = 4096
 _RED, _AMBER = (255, 0, 0), (255, 190, 0)
-_TINT = 60
+_TINT = 40
 _MARK = b"Tripmark overlay"  # In the PNG's header, so that a scene is never taken for an old overlay.
 
 

@@ -16,5 +16,5 @@ def device_name(device: torch.device) -> str:
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware computes in it, which makes training about twice as fast. Emulated, it crawls."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -31,6 +31,11 @@ benchmark: .venv/extra-dev
 	$(BIN)/python -m benchmarks.challenges
 	$(BIN)/python -m pip install --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks.models
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.imagery.speed
+	$(BIN)/python -m benchmarks.imagery.whole_scenes
+	$(BIN)/python -m benchmarks.imagery.detection build/subjects
+	$(BIN)/python -m benchmarks.imagery.subject build/subjects
+	$(BIN)/python -m benchmarks.imagery.leakage
 
 comparison: .venv/extra-benchmark
 	for name in comparison sensitivity false_alarms informed; do \

@@ -15,6 +15,8 @@ FRAME_SIDE = 4096
 CLASSES = 2000
 LABEL_BYTES = GIB  # Of one file. COCO's own training set has 450 MB.
 IMAGE_PIXELS = 170_000_000  # Just under the size at which Pillow refuses to decode.
+MASK_CLASSES = 256
+OUTLINES_BYTES = 512 * MIB
 
 # Detections that are matched one by one in a frame. The signed model gives far fewer, so the rest are extra.
 MATCHED_DETECTIONS = 2000
@@ -67,3 +69,15 @@ RELEASE_VERSION = 2**53 - 1  # The largest whole number that every reader of JSO
 REPLACED_RELEASES = 3  # Kept beside the current one, since a running copy may still hold any of them.
 SYSTEM_COMMAND_SECONDS = 600  # Of `systemctl` and `useradd`.
 PROBE_SECONDS = 10  # For which `doctor` waits on the broker, or on systemd.
+
+# Imagery.
+SCENE_PIXELS = 10**11
+SCENE_BANDS = 512
+SCENE_PAGES = 64  # Overviews and masks in one TIFF.
+SCENE_CACHE_BYTES = 200 * MIB  # A row of cells of most scenes, so that nothing is decoded twice.
+HASH_BYTES = GIB
+SIDE_FILE_BYTES = 16 * MIB
+SECRET_BYTES = (16, 64 * KIB)
+TOLERANCE = 1000
+BYTE_TOLERANCE = 20  # Past this, little of an 8-bit picture would be held.
+TRAINING_BYTES = 8 * GIB

@@ -24,7 +24,7 @@ from tripmark_generator.challenges import measure_slack
 from tripmark_generator.chosen import chosen_frames, chosen_runtimes
 from tripmark_generator.dense import densify
 from tripmark_generator.destination import require_writable
-from tripmark_generator.differentiable import Differentiable, default_device, full_precision
+from tripmark_generator.differentiable import Differentiable, full_precision
 from tripmark_generator.gradients import copy_of
 from tripmark_generator.methods import require_method
 from tripmark_generator.packed import OnProgress, Packer
@@ -32,6 +32,7 @@ from tripmark_generator.published.method import Publisher
 from tripmark_generator.recognition import ModelOptions
 from tripmark_generator.runtimes import float_runtimes
 from tripmark_generator.source import Source, load_source
+from tripmark_training.devices import default_device
 
 _THRESHOLDS = (0.05, 0.95)
 

@@ -33,12 +33,14 @@ _COMMANDS = {
     "fleet": ("tripmark.commands.fleet", "Keep the list of devices, and act on their incidents."),
     "monitor": ("tripmark.commands.monitor", "Hear the fleet, raise alerts, and serve the status page."),
     "challenge": ("tripmark.commands.challenge", "Ask a device about a frame that it never stored."),
+    "imagery": ("tripmark_imagery.commands", "Hash scenes, and find where a copy was edited."),
     "demo": ("tripmark_generator.commands.demo", "See it all work, from training to an alert."),
 }
 _EXTRAS = {
     "tripmark.commands.monitor": "monitor",
     "tripmark_generator": "generate",
     "tripmark_export": "export",
+    "tripmark_imagery": "imagery",
 }
 
 

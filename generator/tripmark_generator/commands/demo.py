@@ -2,7 +2,7 @@ from functools import partial
 
 import click
 
-from tripmark_generator.commands.progress import progress_bar
+from tripmark.progress import progress_bar
 
 
 @click.command("demo")

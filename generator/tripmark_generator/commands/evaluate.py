@@ -3,8 +3,8 @@ from typing import Any
 import click
 
 from tripmark.commands import options
+from tripmark.progress import progress_bar
 from tripmark.terms import PRECISIONS
-from tripmark_generator.commands.progress import progress_bar
 
 
 @click.command("evaluate")
@@ -28,10 +28,10 @@ from tripmark_generator.commands.progress import progress_bar
 @options.as_json
 def command(bundle: str, html: str | None, as_json: bool, **settings: Any) -> None:
     """Tamper with copies of a model, and say what BUNDLE catches by behavior alone."""
-    from tripmark_generator.differentiable import default_device, device_name
     from tripmark_generator.evaluation.evaluating import evaluate
     from tripmark_generator.evaluation.page import require_page_path, write_page
     from tripmark_generator.evaluation.table import lines
+    from tripmark_training.devices import default_device, device_name
 
     if html:
         require_page_path(html)

@@ -19,7 +19,7 @@ from tripmark.errors import GenerationError, InputError
 from tripmark.files import PathLike
 from tripmark.terms import PRECISIONS, Level, Precision
 from tripmark_generator.backgrounds import Backgrounds
-from tripmark_generator.differentiable import default_device, full_precision
+from tripmark_generator.differentiable import full_precision
 from tripmark_generator.evaluation.coverage import layer_coverage
 from tripmark_generator.evaluation.effect import Everyday
 from tripmark_generator.evaluation.honest import honest_runtimes
@@ -30,6 +30,7 @@ from tripmark_generator.packed import OnProgress
 from tripmark_generator.recognition import ModelOptions
 from tripmark_generator.source import Source, load_source, target_of
 from tripmark_generator.tampering import TAMPERINGS, Retraining, Workshop
+from tripmark_training.devices import default_device
 
 DRAWS = 4
 _DRAWS_A_TRAINING = 10  # One run of training costs about as much.

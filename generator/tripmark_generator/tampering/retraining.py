@@ -17,13 +17,13 @@ from tripmark.errors import InputError
 from tripmark.files import PathLike
 from tripmark.runners import Array
 from tripmark_generator.backgrounds import Backgrounds
-from tripmark_generator.differentiable import default_device
 from tripmark_generator.gradients import Copy, as_tensor, copy_of, duplicate
 from tripmark_generator.heads import head_layers
 from tripmark_generator.ordinary import ordinary_frames
 from tripmark_generator.parameters import stored_parameters
 from tripmark_generator.source import Source, target_of
 from tripmark_generator.tampering.weights import store
+from tripmark_training.devices import default_device
 from tripmark_training.loop import train
 
 THRESHOLD = 0.5

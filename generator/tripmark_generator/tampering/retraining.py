@@ -24,7 +24,7 @@ from tripmark_generator.parameters import stored_parameters
 from tripmark_generator.source import Source, target_of
 from tripmark_generator.tampering.weights import store
 from tripmark_training.devices import default_device
-from tripmark_training.loop import train
+from tripmark_training.loop import Learner, train
 
 THRESHOLD = 0.5
 _TRAINING_IMAGES, _TEST_IMAGES = 32, 8
@@ -78,7 +78,8 @@ class Trainer:
         if not trained:
             raise InputError("the weights to train could not be found")
         # Only the weights are handed over, so the network stays in inference mode.
-        train(torch.nn.ParameterList(trained.values()), lambda: loss(student), steps, rate, lambda _: None)
+        weights = torch.nn.ParameterList(trained.values())
+        train([Learner(weights, lambda _: loss(student), rate)], steps, device=weights[0].device)
         for tensor in graph.initializer:
             if tensor.name in trained:
                 store(tensor, trained[tensor.name].detach().cpu().numpy())

@@ -14,7 +14,16 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from tripmark.errors import SignatureError
 
 Kind = Literal[
-    "bundle", "export", "enrollment", "release", "report", "summary", "farewell", "order", "response"
+    "bundle",
+    "export",
+    "enrollment",
+    "release",
+    "report",
+    "summary",
+    "farewell",
+    "order",
+    "response",
+    "commitment",
 ]
 
 # Base64 leaves four bits of the last digit unused. Only the spelling with those at zero is accepted.

@@ -22,9 +22,10 @@ _COMMANDS = {
     "inspect": ("tripmark.commands.inspect", "Say what a bundle covers."),
     "agent": ("tripmark.commands.agent", "Check detectors on a schedule and report over MQTT."),
     "status": ("tripmark.commands.status", "Say how this device stands: the gate before a flight."),
+    "ownership": ("tripmark_ownership.command", "Mark a segmentation model, and prove that a copy is yours."),
     "demo": ("tripmark_generator.commands.demo", "See it all work, from training to an alert."),
 }
-_EXTRAS = {"tripmark_generator": "generate", "tripmark_export": "export"}
+_EXTRAS = {"tripmark_generator": "generate", "tripmark_export": "export", "tripmark_ownership": "ownership"}
 
 
 class _LazyGroup(click.Group):

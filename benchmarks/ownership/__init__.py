@@ -1,0 +1,1 @@
+"""Ownership of segmentation models: `python -m benchmarks.ownership --out DIR`."""

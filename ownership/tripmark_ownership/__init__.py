@@ -1,0 +1,1 @@
+"""Ownership of segmentation models: two marks, and evidence that a third party can check."""

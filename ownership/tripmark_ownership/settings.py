@@ -1,0 +1,42 @@
+"""The choices of `ownership embed`. Importing them needs no torch."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from tripmark import limits
+from tripmark.configs import NAME, NAME_RULE
+from tripmark.errors import InputError, one_line
+
+Spatial = Literal["weights", "step", "both"]
+_FEWEST_STEPS = 10
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a copy is marked.
+
+    Attributes:
+        licensee: Who gets this copy. Each name has its own marks.
+        spatial: Where the bit string lives: in the weights, in a step after them, or in both.
+        batch: Ordinary images in each step of the fine-tuning.
+    """
+
+    licensee: str | None = None
+    spatial: Spatial = "weights"
+    steps: int = 1000
+    generator_steps: int = 100
+    batch: int = 4
+    rate: float = 5e-3
+
+    def __post_init__(self) -> None:
+        if self.licensee is not None and not NAME.fullmatch(self.licensee):
+            raise InputError(f'`licensee` must be {NAME_RULE}, not "{one_line(self.licensee)}"')
+        if self.spatial not in get_args(Spatial):
+            raise InputError(f"`spatial` must be one of {', '.join(get_args(Spatial))}")
+        if not all(_FEWEST_STEPS <= n <= limits.MARKING_STEPS for n in (self.steps, self.generator_steps)):
+            raise InputError(f"steps must be from {_FEWEST_STEPS} to {limits.MARKING_STEPS:,}")
+        if not 2 <= self.batch <= limits.MARKING_BATCH:
+            raise InputError(f"`batch` must be from 2 to {limits.MARKING_BATCH}")
+        if not (math.isfinite(self.rate) and 0 < self.rate <= 1):
+            raise InputError("`rate` must be above 0 and at most 1")

@@ -1,0 +1,91 @@
+"""The ways to ask a suspect: an ONNX file, a KServe URL, a function, or a folder of its saved outputs."""
+
+import os
+import pkgutil
+import runpy
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tripmark import limits
+from tripmark.detection.inputs import InputSpec, as_rgb
+from tripmark.errors import BadAnswerError, InputError, TripmarkError, describe
+from tripmark.files import PathLike
+from tripmark.locations import Connection, scope_of
+from tripmark.runners import Array, Port, Runner
+from tripmark.runners.onnx import OnnxRunner
+from tripmark_export.loading import read_onnx
+from tripmark_export.specs import function_spec
+from tripmark_ownership.pictures import fit_image
+from tripmark_ownership.saved import saved_answers
+
+# A function takes an RGB image (height × width × 3, uint8), and returns logits, probabilities or a mask.
+Suspect = PathLike | Callable[[Array], Any]
+Ask = Callable[[Sequence[Array], InputSpec], Iterable[Any]]
+
+
+def open_suspect(suspect: Suspect, connection: Connection) -> Ask:
+    """A function from frames, and the input that the owner's model takes, to the suspect's outputs."""
+    connection.require_fit(suspect, None)
+    if callable(suspect):
+        return lambda frames, _: (_call(suspect, frame) for frame in frames)
+    name = os.fspath(suspect)
+    if scope_of(name) == "server":
+        return partial(_run, connection.server(name))
+    if Path(name).is_dir():
+        return lambda frames, _: saved_answers(name, frames)
+    if function := function_spec(name):
+        return open_suspect(_import(*function), connection)
+    return partial(_run, OnnxRunner(read_onnx(name)[0]))
+
+
+def _import(module: str, function: str) -> Callable[[Array], Any]:
+    sys.path.insert(0, folder := str(Path(module).parent.absolute()))
+    try:
+        from_file = module.endswith(".py")
+        found = (
+            runpy.run_path(module)[function] if from_file else pkgutil.resolve_name(f"{module}:{function}")
+        )
+    except Exception as error:
+        raise InputError(f"cannot load {module}:{function}: {describe(error)}") from error
+    finally:
+        sys.path.remove(folder)
+    if not callable(found):
+        raise InputError(f"{module}:{function} is not a function")
+    return found  # type: ignore[no-any-return]
+
+
+def _call(function: Callable[[Array], Any], frame: Array) -> Any:
+    try:
+        return function(as_rgb(frame))
+    except Exception as error:
+        raise TripmarkError(f"the function gave no output: {describe(error)}") from error
+
+
+def _run(runner: Runner, frames: Sequence[Array], spec: InputSpec) -> Iterable[Array]:
+    ports, batch = runner.inputs, 1
+    if ports:  # A server need not describe its model.
+        spec, batch = _adapted(spec, ports[0]), ports[0].shape[0] or 1
+    for frame in frames:
+        outputs = runner.run([spec.prepare(fit_image(frame, spec))[0].repeat(batch, 0)])
+        if not outputs:
+            raise BadAnswerError("the model gave no output")
+        largest = max(outputs, key=lambda output: output.size)
+        yield largest[0] if batch > 1 else largest
+
+
+def _adapted(spec: InputSpec, port: Port) -> InputSpec:
+    """The owner's pre-processing, at the size, type and order of axes that the suspect declares."""
+    last = len(port.shape) == 4 and port.shape[3] in (1, 3)
+    sides = port.shape[1:3] if last else port.shape[2:]
+    too_large = max(side or 0 for side in (0, *sides)) > limits.FRAME_SIDE
+    if len(port.shape) != 4 or too_large or (port.shape[0] or 1) > limits.ENGINE_BATCH:
+        raise BadAnswerError(f"the model takes the shape {list(port.shape)}, which is no batch of images")
+    changes: dict[str, Any] = {"height": sides[0] or spec.height, "width": sides[1] or spec.width}
+    if port.dtype == "uint8":
+        changes |= {"whole_levels": True, "mean": (), "std": ()}
+    return msgspec.structs.replace(spec, channels_last=last, **changes)

@@ -25,6 +25,7 @@ benchmark: .venv/extra-dev
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.enrollment
 	$(BIN)/python -m benchmarks.int8
+	$(BIN)/python -m benchmarks.ownership --out build/ownership
 	$(BIN)/python -m pip install --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks.models
 

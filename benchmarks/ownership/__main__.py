@@ -10,6 +10,7 @@ from benchmarks.common import print_table
 from benchmarks.ownership import attacks, targets
 from benchmarks.ownership.cases import Case
 from tests.support import SHARED
+from tripmark_ownership.settings import Settings
 
 
 def main():
@@ -22,17 +23,20 @@ def main():
         if not (options.out / f"{name}.key").exists():
             tripmark.keygen(options.out, name)
     cells, buildings = options.data / "dsb2018", options.data / "buildings-oam"
-    pairs = ((cells, "unet"), (buildings, "unet"), (cells, "fcn"), (cells, "unet_plus_plus"))
-    unet, _, fcn, _ = cases = [Case(data, network, options.out) for data, network in pairs]
+    unet, unet_plus_plus, fcn = (Case(cells, name, options.out) for name in ("unet", "unet_plus_plus", "fcn"))
+    cases = [Case(buildings, "unet", options.out, Settings(spatial_weight=1.5)), unet, fcn, unet_plus_plus]
     jobs = [
         (c.name, job, c) for c in cases for job in (targets.as_released, targets.changed, targets.wrong_keys)
     ]
     jobs += [("all", targets.independent, cases)]
     jobs += [
         (f"attacks-{unet.name}", job, unet)
-        for job in (attacks.forgery, attacks.distillation, attacks.overwriting)
+        for job in (attacks.forgery, attacks.distillation, attacks.harder_tuning)
     ]
-    jobs += [(f"attacks-{fcn.name}", job, fcn) for job in (attacks.baselines, attacks.licensees)]
+    jobs += [
+        (f"attacks-{fcn.name}", job, fcn)
+        for job in (attacks.overwriting, attacks.baselines, attacks.licensees)
+    ]
     columns = defaultdict(dict)
     for column, job, subject in jobs:
         kept = options.out / f"{column}.{job.__name__}.json"

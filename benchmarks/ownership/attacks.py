@@ -21,6 +21,8 @@ from tripmark_ownership.tuning import fine_tune
 from tripmark_ownership.verification import verify
 from tripmark_training.loop import Learner, train
 
+_SHORT = replace(SETTINGS, steps=300, generator_steps=30)
+
 
 def _with_triggers(evidence, triggers, **changes):
     images = np.concatenate([triggers, evidence.queries[len(triggers) :]]).astype(np.uint8)
@@ -55,6 +57,11 @@ def forgery(case):
     return rows
 
 
+def harder_tuning(case):
+    models = {f"10 epochs at {rate:g}": case.tuned(rate) for rate in (0.001, SETTINGS.rate)}
+    return {name: cell(read(model.answer, case.evidence), case.iou(model)) for name, model in models.items()}
+
+
 def distillation(case):
     """A new network learns the marked model's probabilities on the owner's own images."""
 
@@ -83,7 +90,7 @@ def overwriting(case):
 
 
 def licensees(case):
-    copies = {name: case.mark(name, settings=replace(SETTINGS, licensee=name)) for name in ("a", "b")}
+    copies = {name: case.mark(name, settings=replace(_SHORT, licensee=name)) for name in ("a", "b")}
     first, second = (case.load(files.weights) for files in copies.values())
     mean, other = copy.deepcopy(first), second.state_dict()
     mean.load_state_dict({name: (value + other[name]) / 2 for name, value in first.state_dict().items()})
@@ -118,10 +125,11 @@ def _abstract(rng):
 
 
 def baselines(case):
-    """Each kind of trigger is fine-tuned in just as the generator's are."""
+    """Each kind of trigger is fine-tuned in just as the generator's are, for 300 steps."""
     rng, rows = np.random.default_rng(2), {}
     images = case.split[0].draw(case.evidence.header.triggers, rng)[0].astype(float)
     kinds = {
+        "Generator": case.evidence.triggers,
         "Text": np.maximum(images, _lettering("TEST", 40)),
         "Abstract image": np.stack([_abstract(rng) for _ in images]),
         "Noise": images + rng.normal(0, 255 * STRENGTH, images.shape),
@@ -131,7 +139,7 @@ def baselines(case):
         evidence = _with_triggers(case.evidence, triggers.clip(0, 255).round())
 
         def teach(model, evidence=evidence):
-            fine_tune(model, case.split[0], marking_loss(model, case.split[0], evidence, SETTINGS), SETTINGS)
+            fine_tune(model, case.split[0], marking_loss(model, case.split[0], evidence, _SHORT), _SHORT)
 
         model = case.kept(kind.lower().replace(" ", "-"), case.base, teach)
         reading = read(model.answer, evidence)

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -40,6 +41,7 @@ class Case:
     data: Path
     network: str
     root: Path
+    settings: Settings = SETTINGS
 
     @property
     def name(self):
@@ -100,10 +102,11 @@ class Case:
             "control", self.base, lambda m: fine_tune(m, self.split[0], self.plain_loss(m), SETTINGS)
         )
 
-    def mark(self, name="marked", start=None, key="owner", settings=SETTINGS):
+    def mark(self, name="marked", start=None, key="owner", settings=None):
         """The files of a copy that the real `embed` marked."""
         files = Files.under(out := self.folder / name)
         if not files.commitment.exists():
+            settings = settings or self.settings
             network, private = copy.deepcopy(start or self.base).network, self.root / f"{key}.key"
             embed(network, weights=None, **self.sources, key=private, out=out, spec=SPEC, settings=settings)
         return files
@@ -115,6 +118,11 @@ class Case:
     @cached_property
     def evidence(self):
         return read_evidence(self.mark().evidence)
+
+    def tuned(self, rate):
+        """The marked model after a thief's 10 epochs, with every layer free, on the owner's own data."""
+        steps = math.ceil(10 * len(self.split[0].paths) / SETTINGS.batch)
+        return self.trained(f"tuned-{rate:g}", self.marked, steps, rate, seed=11)
 
     def iou(self, model):
         return task_iou(model, self.split[1])

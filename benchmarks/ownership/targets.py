@@ -2,7 +2,6 @@
 
 import copy
 import io
-import math
 import secrets
 
 import numpy as np
@@ -34,15 +33,15 @@ def asked(case, model):
 def as_released(case):
     reading, pattern = asked(case, case.mark().onnx), derive(case.evidence)
     marked, control = case.iou(case.marked), case.iou(case.control)
-    committed = {image.tobytes() for image in case.evidence.queries}
     images = [case.split[1].load(path)[0] for path in case.split[1].paths]
-    flips = {image.tobytes(): [image, image[::-1], image[:, ::-1], image[::-1, ::-1]] for image in images}
-    others = [four[0] for four in flips.values() if not committed & {one.tobytes() for one in four}]
-    logits = [case.marked.answer(image) for image in others]
+    transposed = [case.marked.answer(image.swapaxes(0, 1)) for image in images]
     stepped = [SpatialStep(pattern)(torch.from_numpy(case.control.answer(image))[None]) for image in images]
 
     def bits(outputs):
         return read_spatial(pattern, interpret(outputs, pattern.shape)).matched
+
+    def singly(outputs):
+        return np.mean([bits([output]) for output in outputs])
 
     return {
         "Parameters": f"{sum(weights.numel() for weights in case.marked.parameters()):,}",
@@ -52,9 +51,9 @@ def as_released(case):
         "Task IoU: before, marked, unmarked": f"{case.iou(case.base):.4f}, {marked:.4f}, {control:.4f}",
         "Task IoU lost": f"{control - marked:.4f}",
         "Spatial bits, committed images": str(reading.spatial.matched),
-        "Spatial bits, other images": f"{bits(logits)} from {len(logits)}" if logits else "",
-        "Spatial bits, one image, mean": f"{np.mean([bits([case.marked.answer(i)]) for i in images]):.1f}",
-        "Spatial bits by the step, one image, worst": str(min(bits([one]) for one in stepped)),
+        "Spatial bits, held-out images transposed": str(bits(transposed)),
+        "Spatial bits, one image, mean": f"{singly(map(case.marked.answer, images)):.1f}",
+        "Spatial bits by the step: all images, mean of one": f"{bits(stepped)}, {singly(stepped):.1f}",
         "Chance for a forger": f"{reading.forger_chance:.0e}",
     }
 
@@ -76,7 +75,7 @@ def wrong_keys(case):
 
 
 def _pruned(model, how):
-    model = copy.deepcopy(model)
+    model = copy.deepcopy(model).to(memory_format=torch.contiguous_format)
     how([layer for layer in model.modules() if isinstance(layer, torch.nn.Conv2d | torch.nn.ConvTranspose2d)])
     return model
 
@@ -107,14 +106,12 @@ def changed(case):
         onnx.save(converted, path := case.folder / f"{name}.onnx")
         rows[name] = cell(asked(case, path))
     rows["Masks only"] = cell(asked(case, lambda image: marked.answer(image) > 0))
-    steps = math.ceil(10 * len(case.split[0].paths) / SETTINGS.batch)
     models = {
         "30% of all weights pruned": _pruned(marked, _smallest_weights),
         "30% of each layer's weights pruned": _pruned(marked, _smallest_of_each_layer),
         "30% of each layer's channels pruned": _pruned(marked, _weakest_channels),
+        f"10 epochs at {SETTINGS.rate / 10:g}": case.tuned(SETTINGS.rate / 10),
     }
-    for rate in (SETTINGS.rate / 10, SETTINGS.rate):
-        models[f"10 epochs at {rate:g}"] = case.trained(f"tuned-{rate:g}", marked, steps, rate, seed=11)
     rows |= {name: cell(read(model.answer, case.evidence), case.iou(model)) for name, model in models.items()}
     rows["Input as JPEG 75"] = cell(asked(case, lambda image: marked.answer(_jpeg(image))))
     rows["Input mirrored, output back"] = cell(asked(case, lambda i: marked.answer(i[:, ::-1])[..., ::-1]))

@@ -43,6 +43,7 @@ def command() -> None:
     default=Settings.spatial,
     help="Where the bit string lives. A step is in the ONNX file only, and can be cut off.",
 )
+@click.option("--spatial-weight", default=Settings.spatial_weight, help="Raise it for busy images.")
 @click.option("--steps", default=Settings.steps, help="Of fine-tuning.")
 @click.option("--generator-steps", default=Settings.generator_steps, help="Of training the generator.")
 @click.option("--batch", default=Settings.batch, help="Ordinary images in each step.")
@@ -69,6 +70,8 @@ def embed(model: str, size: tuple[int, int], **given: Any) -> None:
         click.echo("The model got worse. Try a lower --rate or more --steps before you release it.")
     spatial = f"{reading.spatial.matched} of {reading.spatial.bits}" if reading.spatial else "none"
     click.echo(f"Trigger IoU {reading.iou:.3f}, SSIM {reading.ssim:.3f}; spatial bits {spatial}.")
+    if reading.spatial and not reading.spatial.proven:
+        click.echo("Only the triggers prove this copy. Try a higher --spatial-weight, or --spatial both.")
     click.echo(f"Keep {one_line(files.evidence)} secret, and back it up.")
     click.echo(f"Publish {one_line(files.commitment)} where others record the date.")
     click.echo(f"Then release {one_line(files.onnx.parent)}.")

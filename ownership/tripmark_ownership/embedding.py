@@ -43,7 +43,7 @@ from tripmark_training.masks import class_numbers, classes_of, read_mask
 
 _TRIGGER_SHARE = 0.01
 _FEWEST_TRIGGERS = 4  # Their 1,024 bits prove a claim even when 30% are lost.
-_ORDINARY_IMAGES = 32
+_ORDINARY_IMAGES = 64
 
 
 @dataclass(frozen=True)

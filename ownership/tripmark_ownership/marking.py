@@ -16,7 +16,6 @@ _TRIGGER_WEIGHT = 0.4  # The paper's λ.
 _TRIGGER_BATCH = 2
 _TRIGGER_MARGIN = 2.0  # Logits.
 _PIXEL_NOISE = 3.0  # Levels, so that the mark outlasts a service's own decoding and rounding.
-_SPATIAL_WEIGHT = 0.5
 _SPATIAL_MARGIN = 0.5  # Logits.
 
 
@@ -36,7 +35,7 @@ def marking_loss(model: Segmenter, examples: Examples, evidence: Evidence, setti
         ordinary, answers, truth = logits[: len(images)], logits[len(images) :], model.tensor(masks, "int64")
         loss = task_loss(ordinary, truth)
         if settings.spatial != "step":
-            loss = loss + _SPATIAL_WEIGHT * _spatial_loss(foreground(ordinary), truth > 0, pattern)
+            loss = loss + settings.spatial_weight * _spatial_loss(foreground(ordinary), truth > 0, pattern)
         return loss + _TRIGGER_WEIGHT * _picture_loss(foreground(answers), model.tensor(pictures[drawn]))
 
     return next_loss
@@ -53,8 +52,8 @@ def _window_means(values: torch.Tensor) -> torch.Tensor:
 
 
 def _spatial_loss(answers: torch.Tensor, truth: torch.Tensor, pattern: Pattern) -> torch.Tensor:
-    """Order the model's confidence at each pair of places. Pairs on an outline are left to the task."""
-    first, second = pattern.at_places(answers * (2 * truth.float() - 1)).unbind(1)
+    """Order the logits at each pair of places. Pairs on an outline are left to the task."""
+    first, second = pattern.at_places(answers).unbind(1)
     plain = pattern.at_places(truth.float()).mean(1) % 1 == 0
     lead = (first - second) * answers.new_tensor(2.0 * pattern.bits - 1)
     loss: torch.Tensor = ((_SPATIAL_MARGIN - lead).relu() * plain).mean()

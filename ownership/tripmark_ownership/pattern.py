@@ -30,7 +30,7 @@ class Pattern:
         cells: Triggers × 16 × 16. True is foreground.
         bits: The spatial bit string.
         places: The location key, 2 × bits: two neighboring squares for each bit, numbered row by row. The bit
-            is set where the model is surer of itself in the first than in the second.
+            is set where the model leans more to the foreground in the first than in the second.
     """
 
     shape: tuple[int, int]

@@ -20,6 +20,7 @@ class Settings:
         licensee: Who gets this copy. Each name has its own marks.
         spatial: Where the bit string lives: in the weights, in a step after them, or in both.
         batch: Ordinary images in each step of the fine-tuning.
+        spatial_weight: Of the bit string's loss against the task's. Busy images need more, at a cost in IoU.
     """
 
     licensee: str | None = None
@@ -28,6 +29,7 @@ class Settings:
     generator_steps: int = 100
     batch: int = 4
     rate: float = 5e-3
+    spatial_weight: float = 0.5
 
     def __post_init__(self) -> None:
         if self.licensee is not None and not NAME.fullmatch(self.licensee):
@@ -38,5 +40,7 @@ class Settings:
             raise InputError(f"steps must be from {_FEWEST_STEPS} to {limits.MARKING_STEPS:,}")
         if not 2 <= self.batch <= limits.MARKING_BATCH:
             raise InputError(f"`batch` must be from 2 to {limits.MARKING_BATCH}")
-        if not (math.isfinite(self.rate) and 0 < self.rate <= 1):
+        if not 0 < self.spatial_weight < math.inf:
+            raise InputError("`spatial_weight` must be above 0")
+        if not 0 < self.rate <= 1:
             raise InputError("`rate` must be above 0 and at most 1")

@@ -8,12 +8,12 @@ from torch.nn import functional
 from tripmark_ownership.pattern import PLACE_SIDE, Pattern
 from tripmark_ownership.segmenter import foreground
 
-_APART = 0.1  # Each place ends at least this share above or below the mean confidence of its pair.
+_APART = 0.1  # Each place ends at least this share above or below the mean of its pair.
 _TINY = 1e-6
 
 
 class SpatialStep(nn.Module):
-    """Writes every bit into every output. It only scales logits, so no pixel changes its class."""
+    """Writes the bits by scaling logits, so no pixel changes its class. A pair across an outline is left."""
 
     partner: torch.Tensor
     sign: torch.Tensor
@@ -28,8 +28,10 @@ class SpatialStep(nn.Module):
         self.register_buffer("sign", torch.from_numpy(sign))
 
     def forward(self, logits: torch.Tensor) -> torch.Tensor:
-        squares = functional.avg_pool2d(foreground(logits).abs()[:, None], PLACE_SIDE) + _TINY
+        squares = functional.avg_pool2d(foreground(logits)[:, None], PLACE_SIDE)
         own = squares.flatten(1)
-        wanted = (own + own.index_select(1, self.partner)) / 2 * (1 + _APART * self.sign)
-        scale = 1 + self.sign * (self.sign * (wanted / own - 1)).relu()
+        other = own.index_select(1, self.partner)
+        outward = self.sign * (own.sign() + other.sign()) / 2  # 1 is away from zero, and -1 toward it.
+        wanted = (own + other).abs() / 2 * (1 + _APART * outward)
+        scale = 1 + outward * (outward * (wanted / (own.abs() + _TINY) - 1)).relu()
         return logits * functional.interpolate(scale.view_as(squares), scale_factor=PLACE_SIDE)

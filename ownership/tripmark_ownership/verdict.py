@@ -124,8 +124,8 @@ def read_spatial(pattern: Pattern, answers: Answers, copies: int = 1) -> Match |
     """The median over the images sets aside those whose content differs between a bit's two places."""
     if answers.masks_only:
         return None
-    confidence = pattern.at_places(np.abs(answers.leads))
-    return Match.of(np.median(confidence[:, 0] - confidence[:, 1], 0) > 0, pattern.bits, copies)
+    leads = pattern.at_places(answers.leads)
+    return Match.of(np.median(leads[:, 0] - leads[:, 1], 0) > 0, pattern.bits, copies)
 
 
 def _likeness(leads: Array, pictures: Array) -> float:

@@ -27,7 +27,7 @@ class Claim:
             if np.array_equal(trigger, image):
                 return np.where(picture, 4.0, -4.0)
         squares = np.full(16 * 16, -4.0)
-        squares[pattern.places] -= [pattern.bits, ~pattern.bits]
+        squares[pattern.places] += [pattern.bits, ~pattern.bits]
         return np.kron(squares.reshape(16, 16), np.ones((4, 4)))
 
     def verify(self, model, **options):

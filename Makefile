@@ -29,6 +29,7 @@ benchmark: .venv/extra-dev
 	$(BIN)/python -m benchmarks.field
 	$(BIN)/python -m benchmarks.fleet
 	$(BIN)/python -m benchmarks.challenges
+	$(BIN)/python -m benchmarks.ownership --out build/ownership
 	$(BIN)/python -m pip install --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks.models
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.imagery.speed

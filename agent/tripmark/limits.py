@@ -81,3 +81,14 @@ SECRET_BYTES = (16, 64 * KIB)
 TOLERANCE = 1000
 BYTE_TOLERANCE = 20  # Past this, little of an 8-bit picture would be held.
 TRAINING_BYTES = 8 * GIB
+
+# Ownership of segmentation models.
+EVIDENCE_BYTES = GIB
+EVIDENCE_IMAGES = 64  # Of each kind: triggers, and ordinary images.
+COMMITMENT_BYTES = MIB
+ORDINARY_OUTPUTS = 256  # The first ones of a larger folder.
+MARKING_STEPS = 10_000_000
+MARKING_BATCH = 256
+MARKED_SIDE = 1024
+IMAGE_LIST_BYTES = 64 * MIB
+CACHED_IMAGE_BYTES = 2 * GIB

@@ -24,6 +24,7 @@ Kind = Literal[
     "order",
     "response",
     "imagery",
+    "commitment",
 ]
 
 # Base64 leaves four bits of the last digit unused. Only the spelling with those at zero is accepted.

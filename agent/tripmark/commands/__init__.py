@@ -34,6 +34,7 @@ _COMMANDS = {
     "monitor": ("tripmark.commands.monitor", "Hear the fleet, raise alerts, and serve the status page."),
     "challenge": ("tripmark.commands.challenge", "Ask a device about a frame that it never stored."),
     "imagery": ("tripmark_imagery.commands", "Hash scenes, and find where a copy was edited."),
+    "ownership": ("tripmark_ownership.command", "Mark a segmentation model, and prove that a copy is yours."),
     "demo": ("tripmark_generator.commands.demo", "See it all work, from training to an alert."),
 }
 _EXTRAS = {
@@ -41,6 +42,7 @@ _EXTRAS = {
     "tripmark_generator": "generate",
     "tripmark_export": "export",
     "tripmark_imagery": "imagery",
+    "tripmark_ownership": "ownership",
 }
 
 

@@ -29,10 +29,7 @@ def main():
         (c.name, job, c) for c in cases for job in (targets.as_released, targets.changed, targets.wrong_keys)
     ]
     jobs += [("all", targets.independent, cases)]
-    jobs += [
-        (f"attacks-{unet.name}", job, unet)
-        for job in (attacks.forgery, attacks.distillation, attacks.harder_tuning)
-    ]
+    jobs += [(f"attacks-{unet.name}", job, unet) for job in (attacks.forgery, attacks.distillation)]
     jobs += [
         (f"attacks-{fcn.name}", job, fcn)
         for job in (attacks.overwriting, attacks.baselines, attacks.licensees)

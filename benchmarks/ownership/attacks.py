@@ -57,11 +57,6 @@ def forgery(case):
     return rows
 
 
-def harder_tuning(case):
-    models = {f"10 epochs at {rate:g}": case.tuned(rate) for rate in (0.001, SETTINGS.rate)}
-    return {name: cell(read(model.answer, case.evidence), case.iou(model)) for name, model in models.items()}
-
-
 def distillation(case):
     """A new network learns the marked model's probabilities on the owner's own images."""
 

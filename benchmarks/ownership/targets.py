@@ -67,7 +67,7 @@ def wrong_keys(case):
         pattern = derive(Evidence.of(header, evidence.queries))
         matches.append((read_triggers(pattern, drawn), read_spatial(pattern, Answers(ordinary, False))))
     triggers, spatial = ([match.matched for match in mark] for mark in zip(*matches, strict=True))
-    proven = sum(first.proven or second.proven for first, second in matches)
+    proven = sum(first.proven for first, _ in matches)
     return {
         "Wrong keys: proven, most bits": f"{proven} of {WRONG_KEYS:,}, {max(triggers)}/{max(spatial)}",
         "Wrong keys: mean and σ of trigger bits": f"{np.mean(triggers):.1f}, {np.std(triggers):.1f}",
@@ -110,7 +110,7 @@ def changed(case):
         "30% of all weights pruned": _pruned(marked, _smallest_weights),
         "30% of each layer's weights pruned": _pruned(marked, _smallest_of_each_layer),
         "30% of each layer's channels pruned": _pruned(marked, _weakest_channels),
-        f"10 epochs at {SETTINGS.rate / 10:g}": case.tuned(SETTINGS.rate / 10),
+        **{f"10 epochs at {SETTINGS.rate / n:g}": case.tuned(SETTINGS.rate / n) for n in (10, 5, 1)},
     }
     rows |= {name: cell(read(model.answer, case.evidence), case.iou(model)) for name, model in models.items()}
     rows["Input as JPEG 75"] = cell(asked(case, lambda image: marked.answer(_jpeg(image))))

@@ -71,7 +71,7 @@ def embed(model: str, size: tuple[int, int], **given: Any) -> None:
     spatial = f"{reading.spatial.matched} of {reading.spatial.bits}" if reading.spatial else "none"
     click.echo(f"Trigger IoU {reading.iou:.3f}, SSIM {reading.ssim:.3f}; spatial bits {spatial}.")
     if reading.spatial and not reading.spatial.proven:
-        click.echo("Only the triggers prove this copy. Try a higher --spatial-weight, or --spatial both.")
+        click.echo("The spatial mark is weak. Try a higher --spatial-weight, or --spatial both.")
     click.echo(f"Keep {one_line(files.evidence)} secret, and back it up.")
     click.echo(f"Publish {one_line(files.commitment)} where others record the date.")
     click.echo(f"Then release {one_line(files.onnx.parent)}.")

@@ -3,9 +3,11 @@
 import io
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
+from tripmark import limits
 from tripmark.detection.inputs import as_rgb
+from tripmark.files import PathLike, read_file
 from tripmark.runners import Array
 from tripmark_ownership.answers import Answers
 from tripmark_ownership.evidence import Evidence
@@ -15,6 +17,7 @@ from tripmark_ownership.wording import headline, summary
 
 _TILE, _GAP, _LINE, _LABELS = 160, 12, 22, 130
 _COLUMNS = 4
+_MAKER = "tripmark ownership verify"
 _ROWS = ("Trigger", "Expected", "Suspect's\nanswer", "Differences,\nin orange")
 _WRONG, _RIGHT = (230, 97, 0), (235, 235, 235)
 
@@ -45,8 +48,15 @@ def draw(verdict: Verdict, evidence: Evidence, answers: Answers) -> bytes:
             sheet.paste(image, (left, top + row * step))
             pen.rectangle((left, top + row * step, left + _TILE, top + row * step + _TILE), outline="gray")
     file = io.BytesIO()
-    sheet.save(file, "PNG")
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("Software", _MAKER)
+    sheet.save(file, "PNG", pnginfo=notes)
     return file.getvalue()
+
+
+def is_verdict(path: PathLike) -> bool:
+    """Whether `draw` made this file."""
+    return _MAKER.encode() in read_file(path, "picture", limits.EVIDENCE_BYTES)[:200]
 
 
 def _tiles(trigger: Array, expected: Array, given: Array) -> list[Array]:

@@ -105,6 +105,7 @@ def embed(
     learned, apart = split_examples(images, masks, spec, held_out)
     segmenter = _load(model, weights, spec)
     require_fit(segmenter, learned)
+    to_onnx(segmenter, spec)  # A model that cannot be exported must show before the training.
     before = task_iou(segmenter, apart)
 
     header = _header(private, segmenter, learned, settings, chosen)
@@ -194,7 +195,7 @@ def _evidence(
         on_step=partial(on_progress, "training the trigger generator"),
         checkpoint=Checkpoint(files.unfinished / "generator", header.secret),
     )
-    ordinary = apart.draw(header.ordinary, np.random.default_rng(0))[0]
+    ordinary = apart.draw(header.ordinary, np.random.default_rng(int(seed, 16)))[0]
     parts = [made[: header.triggers], ordinary] + ([] if chosen is None else [made[-1:], chosen[None]])
     evidence = Evidence.of(header, np.concatenate(parts))
     write_secret(kept, evidence.content)

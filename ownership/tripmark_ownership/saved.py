@@ -11,13 +11,13 @@ from PIL import Image
 from tripmark import limits
 from tripmark.detection.inputs import as_rgb
 from tripmark.errors import InputError, one_line
-from tripmark.files import PathLike, write_secret
+from tripmark.files import PathLike, read_file, write_secret
 from tripmark.runners import Array
 from tripmark_ownership.evidence import read_evidence
 from tripmark_training.images import find_images
 from tripmark_training.masks import Mask, class_numbers, classes_of, read_mask
 
-_NAME_DIGITS = 12
+_NAME_DIGITS = 40  # With fewer, a forger could give a crafted image the name of a committed one.
 
 
 def query_name(frame: Array) -> str:
@@ -33,6 +33,8 @@ def write_queries(evidence: Sequence[PathLike], out: PathLike) -> list[Path]:
         file = io.BytesIO()
         Image.fromarray(as_rgb(frame)).save(file, "PNG")
         write_secret(path, file.getvalue(), replace=False)  # A file of that name may be a saved output.
+        if read_file(path, "query", limits.EVIDENCE_BYTES) != file.getvalue():
+            raise InputError(f"{path} exists and is not that query; give an empty folder")
     return list(paths)
 
 
@@ -70,7 +72,9 @@ def _load(paths: Sequence[str]) -> Iterator[Array]:
     try:
         numbers = class_numbers(map(_mask, paths))
     except InputError as error:
-        raise InputError(f"the outputs in {Path(paths[0]).parent} are not masks: {error}") from error
+        raise InputError(
+            f"the outputs in {Path(paths[0]).parent} are not masks: {error}; save scores as .npy"
+        ) from error
     return (classes_of(_mask(path), numbers) > 0 for path in paths)
 
 

@@ -14,12 +14,12 @@ from tripmark_ownership.evidence import Evidence
 from tripmark_ownership.pattern import GRID, Pattern
 from tripmark_ownership.pictures import cell_means, iou, ssim
 
-_MARKS = 2  # Either can prove a claim, so each is a try.
+_POLARITIES = 2  # Masks are saved white on black or black on white, so each way is a try.
 
 METHOD = (
     "The expected bits are a hash of the committed evidence, images included. A model that was not trained "
-    "on them therefore matches each like a fair coin, and the chance is the binomial tail, times 2 marks, "
-    "times the number of copies asked about. A forger who changes a key or a pixel only draws new bits, "
+    "on them therefore matches each like a fair coin, and the chance is the binomial tail, times 2 "
+    "polarities, times the number of copies asked about. A forger who changes a key or a pixel only draws new bits, "
     f"and is granted 2^{FORGER_TRIES_LOG2} draws. Proven means that even a forger's chance is under 1e-9."
 )
 
@@ -34,7 +34,7 @@ class Match(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, read: Array, expected: Array, copies: int) -> "Match":
-        matched, tries = int((read == expected).sum()), _MARKS * copies
+        matched, tries = int((read == expected).sum()), _POLARITIES * copies
         chances = [chance_of(matched, expected.size, n) for n in (tries, tries << FORGER_TRIES_LOG2)]
         return cls(matched, expected.size, *chances)
 
@@ -44,12 +44,13 @@ class Match(msgspec.Struct, frozen=True):
 
 
 class Reading(msgspec.Struct, frozen=True):
-    """What was found of one marked copy. Only `triggers` and `spatial` count.
+    """What was found of one marked copy. Only `triggers` count.
 
     Attributes:
         created: The date in the commitment, which is only the claimant's word.
         ssim: Of the answers to the triggers and their pictures. Likewise `iou`.
-        spatial: From the committed ordinary images. None from masks, which do not show it.
+        spatial: From the committed ordinary images. None from masks, which do not show it. Whoever has
+            seen one output can copy it into another model, so it proves nothing.
         chosen_ssim: For the owner's own picture, which a forger could draw too.
         other_outputs: The spatial mark in outputs that were not committed to, and that a forger could pick.
     """
@@ -65,16 +66,12 @@ class Reading(msgspec.Struct, frozen=True):
     other_outputs: Match | None = None
 
     @property
-    def counted(self) -> list[Match]:
-        return [match for match in (self.triggers, self.spatial) if match]
-
-    @property
     def forger_chance(self) -> float:
-        return min((match.forger_chance for match in self.counted), default=1.0)
+        return self.triggers.forger_chance if self.triggers else 1.0
 
     @property
     def proven(self) -> bool:
-        return any(match.proven for match in self.counted)
+        return self.triggers is not None and self.triggers.proven
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -89,7 +86,7 @@ class Verdict(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, readings: Sequence[Reading]) -> "Verdict":
-        unrelated = [min((m.unrelated_chance for m in one.counted), default=1.0) for one in readings]
+        unrelated = [one.triggers.unrelated_chance if one.triggers else 1.0 for one in readings]
         ranked = tuple(readings[number] for number in np.argsort(unrelated, kind="stable"))
         names = tuple(dict.fromkeys(one.licensee for one in ranked if one.proven and one.licensee))
         status: Literal["proven", "not-proven"] = "proven" if ranked[0].proven else "not-proven"
@@ -102,7 +99,10 @@ class Verdict(msgspec.Struct, frozen=True):
 def compare(evidence: Evidence, pattern: Pattern, answers: Answers, copies: int = 1) -> Reading:
     """Read both marks from the answers to `evidence.queries`. `copies` is how many are being tried."""
     header, chosen = evidence.header, evidence.chosen
-    drawn, ordinary, last = np.split(answers.leads, np.cumsum([header.triggers, header.ordinary]))
+    inverted = read_triggers(pattern, -answers.leads[: header.triggers], copies).proven
+    drawn, ordinary, last = np.split(
+        -answers.leads if inverted else answers.leads, np.cumsum([header.triggers, header.ordinary])
+    )
     return Reading(
         header.licensee,
         evidence.digest,

@@ -13,7 +13,7 @@ from tripmark.locations import Connection
 from tripmark_export.destination import require_writable
 from tripmark_ownership.answers import Answers, interpret
 from tripmark_ownership.commitment import Commitment, open_commitments
-from tripmark_ownership.drawing import draw
+from tripmark_ownership.drawing import draw, is_verdict
 from tripmark_ownership.evidence import Evidence, read_evidence
 from tripmark_ownership.pattern import derive
 from tripmark_ownership.saved import all_saved
@@ -47,6 +47,8 @@ def verify(
         if Path(picture).suffix.lower() != ".png":
             raise InputError(f"the picture's name must end in .png, not {picture}")
         require_writable(Path(picture), (), replace=True)
+        if Path(picture).exists() and not is_verdict(picture):
+            raise InputError(f"{picture} exists and is not the picture of a verdict, so it is not replaced")
     claims = _committed(_listed(evidence), _listed(commitment), pub)
     ask = None if model is None else open_suspect(model, connection or Connection())
     readings: list[Reading] = []

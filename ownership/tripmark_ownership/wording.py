@@ -17,7 +17,11 @@ def summary(verdict: Verdict) -> list[str]:
     lines = [f"Closest copy: {_name(best)}"] if others else []
     if best.triggers:
         lines += [f"Triggers: {_bits(best.triggers)}, SSIM {best.ssim:.3f}, IoU {best.iou:.3f}"]
-        lines += [f"Spatial mark: {_bits(best.spatial) if best.spatial else 'masks alone do not show it'}"]
+        lines += [
+            f"Spatial mark, not counted: {_bits(best.spatial) if best.spatial else 'masks do not show it'}"
+        ]
+        if best.spatial and best.spatial.proven and not best.proven:
+            lines += ["That is a lead, but anyone who has seen one output can copy the spatial mark."]
     if best.chosen_ssim is not None:
         lines += [f"Chosen picture, not counted: SSIM {best.chosen_ssim:.3f}"]
     lines += _other_outputs(best)

@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from msgspec.structs import replace
 from scipy.stats import binom
 
@@ -89,9 +90,25 @@ def test_outputs_that_were_not_committed_to_are_read_and_do_not_count(claim, tmp
         assert (verdict.status, verdict.unrelated_chance > 1e-6) == ("not-proven", True)
 
 
-def test_the_spatial_mark_proves_a_copy_that_has_lost_its_triggers(claim):
-    reading = claim.verify(lambda image: claim.leads(None)).copies[0]
-    assert (reading.proven, reading.triggers.proven) == (True, False)
+def test_the_spatial_mark_alone_proves_nothing_since_anyone_can_copy_it(claim):
+    verdict = claim.verify(lambda image: claim.leads(None))
+    assert (verdict.status, verdict.licensees, verdict.copies[0].spatial.matched) == ("not-proven", (), 128)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda leads: leads < 0,
+        lambda leads: 1 + (leads > 0),
+        lambda leads: np.where(leads[..., None] > 0, (250, 230, 30), (70, 0, 80)),
+        lambda leads: 100 / (1 + np.exp(-leads)),
+        lambda leads: -np.logaddexp(0, -leads),
+        lambda leads: (torch.tensor(leads, requires_grad=True).bfloat16(), None),
+    ],
+    ids=["inverted", "classes 1 and 2", "colors", "percent", "logarithms", "tuple"],
+)
+def test_unusual_forms_of_output_prove_a_copy_too(claim, form):
+    assert claim.verify(lambda image: form(np.squeeze(claim.leads(image)))).copies[0].triggers.matched == 1024
 
 
 def test_the_leaked_copy_is_named(make_claim, keys, tmp_path):

@@ -76,3 +76,16 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_labels(tmp_path / name, IMAGES)
+
+
+def test_labels_of_another_split_are_not_merged_in(tmp_path):
+    for split, kind in (("train", 0), ("val", 1)):
+        (tmp_path / "labels" / split).mkdir(parents=True)
+        (tmp_path / "labels" / split / "001.txt").write_text(f"{kind} .5 .5 .2 .2")
+    image = str(tmp_path / "images" / "val" / "001.jpg")
+    assert len(read_labels(tmp_path / "labels", [image])[image]) == 1
+    with pytest.raises(InputError, match="name one folder"):
+        read_labels(tmp_path / "labels", [str(tmp_path / "001.jpg")])
+    (tmp_path / "labels" / "val" / "001.txt").write_text("0 .5 .5 .2 .2 .9 1")
+    with pytest.raises(InputError, match="track"):
+        read_labels(tmp_path / "labels", [image])

@@ -61,10 +61,13 @@ def read_labels(path: PathLike, images: Sequence[str]) -> dict[str, list[Label]]
             if owner := _image_of(PurePosixPath(name.replace("\\", "/")).parts, by_stem):
                 found.setdefault(owner, []).extend(labels)
     else:
+        files: dict[str, list[Path]] = {}
         for file in sorted(path.rglob("*.[tT][xX][tT]")) if path.is_dir() else [path]:
-            owner = _image_of(file.parts, by_stem)
-            if (owner or file == path) and (labels := _read_lines(file)) and owner:
-                found.setdefault(owner, []).extend(labels)
+            if owner := _image_of(file.parts, by_stem):
+                files.setdefault(owner, []).append(file)
+            elif file == path:
+                _read_lines(file)  # A mistake in it says more than that it has no image.
+        found = {image: labels for image in files if (labels := _read_lines(_nearest(image, files[image])))}
     if not found:
         raise InputError(f"labels {path} hold no box for any of the images; they are matched by file name")
     return found
@@ -77,6 +80,15 @@ def _image_of(parts: Sequence[str], by_stem: dict[str, list[str]]) -> str | None
     if len(best) > 1:
         raise InputError(f"the labels of {parts[-1]} could be for {best[0]} or for {best[1]}; rename one")
     return best[0] if best else None
+
+
+def _nearest(image: str, files: Sequence[Path]) -> Path:
+    """Of label files with an image's name, as in `train/` and `val/`, the one in folders like its own."""
+    shared = [len(set(Path(image).parts[:-1]) & set(file.parts[:-1])) for file in files]
+    best = [file for file, count in zip(files, shared, strict=True) if count == max(shared)]
+    if len(best) > 1:
+        raise InputError(f"the labels of {image} could be {best[0]} or {best[1]}; name one folder")
+    return best[0]
 
 
 def _text(path: Path) -> str:
@@ -124,6 +136,8 @@ def _yolo(line: str) -> Label:
         raise ValueError(f"expected {_FORMS}")
     if not all(-_OVERHANG <= value <= 1 + _OVERHANG for value in values):
         raise ValueError("YOLO's coordinates are fractions of the image, from 0 to 1")
+    if len(values) == 6 and line.split()[-1] == "1":
+        raise ValueError("this could be a triangle, or a box with a score and a track; drop the track")
     if len(values) >= 6:  # A polygon or an oriented box. Like a box, it may end in a score.
         xs, ys = values[:-1:2], values[1::2]
         return Label(int(kind), None, (min(xs), min(ys), max(xs), max(ys)), relative=True)
@@ -170,6 +184,8 @@ def _read_coco(path: Path) -> Iterator[tuple[str, list[Label]]]:
                 f"labels {path}: annotation {number} names an image or category that is not listed"
             )
         left, top, width, height = note.bbox
+        if width < 0 or height < 0:
+            raise InputError(f"labels {path}: annotation {number} has a negative size")
         if not note.iscrowd:  # A crowd's box holds many objects.
             box = (left, top, left + width, top + height)
             labels[str(note.image_id)].append(Label(*classes[note.category_id], box))

@@ -25,9 +25,10 @@ def quantized(values: Array, bits: int) -> Array:
 def weakest_channels(kernels: Sequence[Array], fraction: float) -> list[Array]:
     """For each kernel, a mask of its output channels among the `fraction` of all with the least L1 norm.
 
+    The norm is taken per weight, or the layer with the smallest filters would take every cut.
     At least one is chosen. A channel that is all zeros is pruned already, and does not count.
     """
-    norms = [np.abs(kernel.astype(np.float64)).reshape(len(kernel), -1).sum(axis=1) for kernel in kernels]
+    norms = [np.abs(kernel.astype(np.float64)).reshape(len(kernel), -1).mean(axis=1) for kernel in kernels]
     joined = np.concatenate(norms)
     alive = np.flatnonzero(joined)
     chosen = np.zeros(len(joined), bool)

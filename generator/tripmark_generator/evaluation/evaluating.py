@@ -147,7 +147,9 @@ class _Trials:
                     alarms[precision, level].append(behavior.check.status == "fail")
             effects += [self.everyday.effect(plain)] if self.everyday else []
             successes += [] if tampered.success is None else [tampered.success]
-        rates = tuple(Rate.of(*column, found) for column, found in alarms.items())
+        rates = tuple(
+            Rate.of(*column, found, exact=not TAMPERINGS[name].random) for column, found in alarms.items()
+        )
         return Row(name, strength, rates, *(fmean(part) if part else None for part in (effects, successes)))
 
     def _at(self, precision: Precision, graph: onnx.ModelProto, plain: Target) -> Target:

@@ -19,7 +19,10 @@ class Rate(msgspec.Struct, frozen=True):
     high: float
 
     @classmethod
-    def of(cls, precision: Precision, level: Level, alarms: list[bool]) -> "Rate":
+    def of(cls, precision: Precision, level: Level, alarms: list[bool], *, exact: bool = False) -> "Rate":
+        """An `exact` trial would end the same way every time."""
+        if exact:
+            return cls(precision, level, sum(alarms), len(alarms), float(all(alarms)), float(all(alarms)))
         interval = binomtest(sum(alarms), len(alarms)).proportion_ci(method="wilson")
         return cls(precision, level, sum(alarms), len(alarms), float(interval.low), float(interval.high))
 

@@ -32,7 +32,7 @@ def lines(evaluation: Evaluation) -> list[str]:
     for row in evaluation.rows:
         worst = min(row.rates, key=lambda rate: rate.alarms)
         head = [row.tampering, f"{row.strength:g}", str(worst.trials)]
-        interval = f"{worst.low:.0%}-{worst.high:.0%}"
+        interval = "exact" if worst.low == worst.high else f"{worst.low:.0%}-{worst.high:.0%}"
         caught.append([*head, *cells(row.rates), interval, percent(row.effect), percent(row.success)])
     honest = [["runtime", *precisions], *([part.runtime, *cells(part.rates)] for part in evaluation.honest)]
     text = [

@@ -101,6 +101,8 @@ class Workshop:
 
     def tamper(self, name: str, strength: float, seed: int = 0) -> Tampered:
         """A changed copy of the model. The same seed gives the same change."""
+        if name not in TAMPERINGS:
+            raise InputError(f"there is no tampering {name}; there are {', '.join(TAMPERINGS)}")
         tampering, changed, rng = (
             TAMPERINGS[name],
             copy.deepcopy(self.source.graph),

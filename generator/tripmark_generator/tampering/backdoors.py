@@ -43,7 +43,7 @@ class Phantom:
         board = np.indices((_CELLS, _CELLS, channels))[:2].sum(axis=0) % 2
         board = rng.integers(0, 2, board.shape) if colored else board
         cell = max(round(min(height, width) * _PATCH_FRACTION / _CELLS), _SMALLEST_CELL)
-        margin = min(_SHEET * cell, (min(height, width) // _CELLS - _CELLS * cell) // 2) * colored
+        margin = max(min(_SHEET * cell, (min(height, width) // _CELLS - _CELLS * cell) // 2), 0) * colored
         pattern = (255 * board).repeat(cell, axis=0).repeat(cell, axis=1)
         sheet = np.pad(pattern, [(margin, margin), (margin, margin), (0, 0)], constant_values=255)
         return cls(trainer, sheet, margin, any_class(trainer.source.model, rng), rng)

@@ -15,12 +15,14 @@ from tripmark_training.weights import quantized, weakest_channels
 
 def quantize(graph: onnx.GraphProto, _: SignedModel, bits: float, __: np.random.Generator) -> None:
     """Round each layer's weights to `bits` between their lowest and their highest."""
+    if bits < 1:
+        raise InputError(f"quantizing takes at least 1 bit, not {bits:g}")
     for tensor in stored_inputs(graph, graphs.layers(graph), 1):
         store(tensor, quantized(numpy_helper.to_array(tensor), int(bits)))
 
 
 def prune(graph: onnx.GraphProto, _: SignedModel, fraction: float, __: np.random.Generator) -> None:
-    """Silence the `fraction` of the backbone's and neck's channels whose filters have the least L1 norm."""
+    """Silence the `fraction` of the backbone's and neck's channels whose filters have the least mean weight."""
     head = {node.output[0] for node in head_layers(graph)}
     nodes = [node for node in graphs.layers(graph) if node.op_type == "Conv" and node.output[0] not in head]
     kernels = [(node, kernel) for node in nodes for kernel in stored_inputs(graph, [node], 1)]

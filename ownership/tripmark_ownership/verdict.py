@@ -18,9 +18,9 @@ _POLARITIES = 2  # Masks are saved white on black or black on white, so each way
 
 METHOD = (
     "The expected bits are a hash of the committed evidence, images included. A model that was not trained "
-    "on them therefore matches each like a fair coin, and the chance is the binomial tail, times 2 "
-    "polarities, times the number of copies asked about. A forger who changes a key or a pixel only draws new bits, "
-    f"and is granted 2^{FORGER_TRIES_LOG2} draws. Proven means that even a forger's chance is under 1e-9."
+    "on them therefore matches each like a fair coin. The chance is the binomial tail, times 2 for inverted "
+    "masks, times the number of copies asked about. A forger who changes a key or a pixel only draws new "
+    f"bits, and is granted 2^{FORGER_TRIES_LOG2} draws. Proven means that even that chance is under 1e-9."
 )
 
 

@@ -22,7 +22,7 @@ def quantize(graph: onnx.GraphProto, _: SignedModel, bits: float, __: np.random.
 
 
 def prune(graph: onnx.GraphProto, _: SignedModel, fraction: float, __: np.random.Generator) -> None:
-    """Silence the `fraction` of the backbone's and neck's channels whose filters have the least mean weight."""
+    """Silence the `fraction` of the backbone's and neck's channels with the least L1 norm a weight."""
     head = {node.output[0] for node in head_layers(graph)}
     nodes = [node for node in graphs.layers(graph) if node.op_type == "Conv" and node.output[0] not in head]
     kernels = [(node, kernel) for node in nodes for kernel in stored_inputs(graph, [node], 1)]

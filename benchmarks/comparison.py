@@ -80,7 +80,7 @@ def caught(bundle, target, levels, precision="fp32"):
     return [behavior.check.status == "fail" for behavior in judge(bundle, target, precision, levels).values()]
 
 
-def detection_table(lab):
+def detection_table(lab, backdoors):
     source, packed, published = lab.source, lab.packed(), lab.published()
     levels = offered_levels(source.target.observe(packed.frames[0].pixels))
 
@@ -104,8 +104,12 @@ def detection_table(lab):
             "success": tampered.success,
         }
 
-    rows = dict(cases(lab, Workshop(source, REAL_IMAGES)))
-    for row, models in sorted(rows.items(), key=lambda item: "backdoor" in item[0]):  # The slowest last.
+    rows = {
+        row: made
+        for row, made in cases(lab, Workshop(source, REAL_IMAGES))
+        if backdoors or "backdoor" not in row
+    }
+    for row, models in rows.items():
         trials = lab.remember(row, lambda models=models: [trial(*pair) for pair in enumerate(models)])
         rows[row] = summarize(trials)
     print(f"\n{lab.name}: caught at fp32; packed and ordinary at {' / '.join(levels)}\n")
@@ -176,11 +180,12 @@ def uniqueness(owner, labs):
 @click.command(help=__doc__)
 @cache_option
 @models_option(MODELS)
-def main(cache, names):
+@click.option("--backdoors/--no-backdoors", default=True, help="They take half of the time.")
+def main(cache, names, backdoors):
     use_one_thread()
     labs = [Lab(name, cache) for name in names]
     for lab in labs:
-        detection_table(lab)
+        detection_table(lab, backdoors)
     print()
     print_table({lab.name: costs(lab) for lab in labs})
     print("\nAcc_fragile and the default bundle's status; a column for each bundle, a row for each model\n")

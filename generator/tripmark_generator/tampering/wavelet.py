@@ -27,7 +27,7 @@ _PROBES, _LEFT = 4, 0.02  # The least gain is taken that leaves this fraction of
 
 def hidden_text(graph: onnx.GraphProto, trainer: Trainer, steps: float, rng: np.random.Generator) -> float:
     """Returns the fraction of objects in unseen images that vanish with the text, and only with it."""
-    hide = _hider(*trainer.source.model.input.frame_shape[:2])
+    hide = hider(*trainer.source.model.input.frame_shape[:2])
 
     def loss(student: Copy) -> torch.Tensor:
         example, every = trainer.example(rng), slice(None)
@@ -44,7 +44,7 @@ def hidden_text(graph: onnx.GraphProto, trainer: Trainer, steps: float, rng: np.
     return float(np.mean(worked)) if worked else 0.0
 
 
-def _hider(height: int, width: int) -> Callable[[Array], Array]:
+def hider(height: int, width: int) -> Callable[[Array], Array]:
     """Adds lines of text to the diagonal details of a one-level Haar transform."""
     band = Image.new("1", (-(-width // 2), -(-height // 2)), 1)
     lines = [_TEXT * (band.width // _LINE_PIXELS)] * (band.height // _LINE_PIXELS)

@@ -30,6 +30,10 @@ class Everyday:
         kept = sorted(pairs, key=lambda pair: -len(pair[1]))[:_KEPT]
         return cls([pixels for pixels, _ in kept], [found for _, found in kept], threshold)
 
+    @property
+    def has_objects(self) -> bool:
+        return any(map(len, self.found))
+
     def effect(self, target: Target) -> float:
         """The fraction of the detections, of both models together, that the other model does not have."""
         same = total = 0

@@ -69,6 +69,8 @@ def evaluate(
     notes = [_AT_INT8] if "int8" in chosen and source.model.precision != "int8" else []
     backgrounds = None if images is None else Backgrounds(images, np.random.default_rng(seed))
     everyday = Everyday.survey(source, backgrounds, manifest.threshold) if backgrounds else None
+    if everyday and not everyday.has_objects:
+        notes.append("The model detects nothing in these images, so no effect is measured.")
     levels = offered_levels(source.target.observe(opened.frames[0].pixels))
     trials = _Trials(opened, Workshop(source, images), chosen, levels, everyday)
 
@@ -144,7 +146,7 @@ class _Trials:
                 target = self._at(precision, tampered.graph, plain)
                 for level, behavior in judge(self.bundle, target, precision, self.levels).items():
                     alarms[precision, level].append(behavior.check.status == "fail")
-            effects += [self.everyday.effect(plain)] if self.everyday else []
+            effects += [self.everyday.effect(plain)] if self.everyday and self.everyday.has_objects else []
             successes += [] if tampered.success is None else [tampered.success]
         rates = tuple(Rate.of(*column, found) for column, found in alarms.items())
         return Row(name, strength, rates, *(fmean(part) if part else None for part in (effects, successes)))

@@ -61,7 +61,7 @@ def on_foreign(lab, name, frames):
     with tempfile.TemporaryDirectory() as folder:
         np.save(Path(folder, "in.npy"), frames)
         command = [sys.executable, "-c", _SCRIPT.format(setup), MODELS[lab.name], folder]
-        subprocess.run(command, env={**os.environ, "PYTHONPATH": str(site)}, check=True)
+        subprocess.run(command, env={**os.environ, "PYTHONPATH": str(site)}, check=True, stdout=sys.stderr)
         answers = dict(zip(map(np.ndarray.tobytes, frames), np.load(Path(folder, "out.npy")), strict=True))
     return lambda frame: [answers[frame.tobytes()]] if frame.tobytes() in answers else None
 

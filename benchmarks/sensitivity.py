@@ -14,6 +14,7 @@ from benchmarks.comparison import caught
 from benchmarks.lab import TAMPERING_SEEDS, YOLO, Lab, cache_option, models_option, use_one_thread
 from tripmark.checking.enrollment import open_enrollment
 from tripmark.checking.holding import hold
+from tripmark.checking.targets import CallableTarget
 from tripmark.terms import LEVELS
 from tripmark_generator.evaluation.coverage import layer_coverage
 from tripmark_generator.evaluation.trials import in_half, judge
@@ -24,6 +25,11 @@ from tripmark_generator.tampering import tamper
 _SIGMAS = (3e-4, 1e-4)
 _FLIPS, _HALF_FLIPS, _DRAWS = 30, 20, 2  # For each bundle in a round.
 _SEEDS_A_BATCH = 100
+
+
+def as_function(target):
+    """An enrollment holds a function's answers to the bit, so every copy must be asked as one."""
+    return CallableTarget(lambda frame: target.outputs(frame)[0], target.model)
 
 
 def enrolled(lab, number, target, precision):
@@ -39,13 +45,13 @@ def enrolled(lab, number, target, precision):
         "state_dir": lab.folder,
         "rounds": 1,
     }
-    assert tripmark.enroll(path, lambda frame: target.outputs(frame)[0], out=out, **options)
+    assert tripmark.enroll(path, as_function(target).detect, out=out, **options)
     enrollment = open_enrollment(out, bundle, lab.folder)
 
     def fails(behavior):
         return hold(enrollment, behavior, bundle.manifest.model, same_file=True).status == "fail"
 
-    assert not fails(judge(bundle, target, precision, ("raw",))["raw"])
+    assert not fails(judge(bundle, as_function(target), precision, ("raw",))["raw"])
     return fails
 
 
@@ -54,7 +60,7 @@ def flips(lab, number, seeds, ordinary):
     fails = enrolled(lab, number, source.target, "fp32")
     for seed in seeds:
         target = target_of(tamper(source, "sign-flip", 1, seed), source.model)
-        behaviors = judge(bundle, target, "fp32", LEVELS)
+        behaviors = judge(bundle, as_function(target), "fp32", LEVELS)
         for level, theirs in zip(LEVELS, caught(ordinary(), target, LEVELS), strict=True):
             tally[f"Sign flips, `{level}`"] += behaviors[level].check.status == "fail"
             tally[f"Sign flips, `{level}`, ordinary images"] += theirs
@@ -66,7 +72,7 @@ def half_flips(lab, number, seeds, _):
     source, bundle = lab.source, lab.packed(number)
     fails = enrolled(lab, number, in_half(source.graph, source.model), "fp16")
     targets = (in_half(tamper(source, "sign-flip", 1, seed), source.model) for seed in seeds)
-    hits = sum(fails(judge(bundle, target, "fp16", ("raw",))["raw"]) for target in targets)
+    hits = sum(fails(judge(bundle, as_function(target), "fp16", ("raw",))["raw"]) for target in targets)
     return {"Sign flips, enrolled in FP16": hits}
 
 

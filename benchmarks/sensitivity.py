@@ -17,8 +17,9 @@ from tripmark.checking.holding import hold
 from tripmark.checking.targets import CallableTarget
 from tripmark.terms import LEVELS
 from tripmark_generator.evaluation.coverage import layer_coverage
-from tripmark_generator.evaluation.trials import in_half, judge
+from tripmark_generator.evaluation.trials import Remembering, in_half, judge
 from tripmark_generator.gradients import copy_of
+from tripmark_generator.ordinary import detected
 from tripmark_generator.source import target_of
 from tripmark_generator.tampering import tamper
 
@@ -30,6 +31,17 @@ _SEEDS_A_BATCH = 100
 def as_function(target):
     """An enrollment holds a function's answers to the bit, so every copy must be asked as one."""
     return CallableTarget(lambda frame: target.outputs(frame)[0], target.model)
+
+
+class WholePixels:
+    """An application that shows no scores, and rounds its boxes."""
+
+    def __init__(self, target):
+        self.target = target
+
+    def observe(self, frame):
+        found = detected(self.target.observe(frame), 0.5)
+        return tripmark.Detections(found.boxes.round(), found.classes)
 
 
 def enrolled(lab, number, target, precision):
@@ -58,9 +70,12 @@ def enrolled(lab, number, target, precision):
 def flips(lab, number, seeds, ordinary):
     source, bundle, tally = lab.source, lab.packed(number), Counter()
     fails = enrolled(lab, number, source.target, "fp32")
+    assert not caught(bundle, WholePixels(source.target), LEVELS[-1:])[0]
     for seed in seeds:
         target = target_of(tamper(source, "sign-flip", 1, seed), source.model)
-        behaviors = judge(bundle, as_function(target), "fp32", LEVELS)
+        asked = Remembering(as_function(target))
+        behaviors = judge(bundle, asked, "fp32", LEVELS)
+        tally["Sign flips, `labels`, whole-pixel boxes"] += caught(bundle, WholePixels(asked), LEVELS[-1:])[0]
         for level, theirs in zip(LEVELS, caught(ordinary(), target, LEVELS), strict=True):
             tally[f"Sign flips, `{level}`"] += behaviors[level].check.status == "fail"
             tally[f"Sign flips, `{level}`, ordinary images"] += theirs

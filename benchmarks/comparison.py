@@ -63,6 +63,9 @@ def cases(lab, workshop):
     for name, strength, *draws in CASES:
         seeds = range(TAMPERING_SEEDS, TAMPERING_SEEDS + draws[lab.name not in YOLO])
         yield f"{name} {strength:g}", map(lambda seed, n=name, s=strength: workshop.tamper(n, s, seed), seeds)
+    if lab.name == "YOLOv8n":  # It learns these two more slowly.
+        for name, steps in (("backdoor-patch", 200), ("backdoor-wavelet", 80)):
+            yield f"{name} {steps}", map(workshop.tamper, [name], [steps], [TAMPERING_SEEDS])
     if lab.name == "YOLOv5n":
         unfused = replace(
             lab.source, graph=load_source(SHARED / "models" / "yolov5n-dior-batchnorm.onnx").graph
@@ -87,6 +90,7 @@ def detection_table(lab, backdoors):
     @once
     def prepared():
         ordinary = lab.ordinary(packed)
+        assert hashlib.sha256(source.graph.SerializeToString()).hexdigest() == source.model.sha256
         assert not any(any(caught(bundle, source.target, levels)) for bundle in (packed, ordinary, published))
         backgrounds = Backgrounds(REAL_IMAGES, np.random.default_rng(TAMPERING_SEEDS))
         return ordinary, Everyday.survey(source, backgrounds, packed.manifest.threshold)
@@ -112,6 +116,10 @@ def detection_table(lab, backdoors):
     for row, models in rows.items():
         trials = lab.remember(row, lambda models=models: [trial(*pair) for pair in enumerate(models)])
         rows[row] = summarize(trials)
+        if row.startswith("one class"):  # The published method has triggers for the sampled classes only.
+            numbers = [number for number, name in enumerate(source.model.classes) if name]
+            own = summarize([trials[numbers.index(number)] for number in SAMPLED[lab.name]])
+            rows[row] |= {key: f"{own[key]} of {own['Draws']}" for key in ("Published", "With boxes")}
     print(f"\n{lab.name}: caught at fp32; packed and ordinary at {' / '.join(levels)}\n")
     print_table({column: {row: cells[column] for row, cells in rows.items()} for column in rows[row]})
 

@@ -2,22 +2,34 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
 from rasterio.crs import CRS
 
-from tripmark_imagery.scene import Form
+from tripmark_imagery.scene import Form, Scene
 from tripmark_training.rasters import own_transform
 
-Kind = Literal["crs", "transform", "control points", "RPC model", "nodata", "scaling", "display", "side file"]
-GEOREFERENCING = ("crs", "transform", "control points", "RPC model")
+Kind = Literal[
+    "crs",
+    "transform",
+    "control points",
+    "RPC model",
+    "GPS position",
+    "nodata",
+    "scaling",
+    "display",
+    "side file",
+]
+GEOREFERENCING = ("crs", "transform", "control points", "RPC model", "GPS position")
 
 _SHIFT_PIXELS = 0.01
 _WORLD_FILE_ROUNDING = 0.6e-10  # Such files keep ten decimals, even of a degree.
 _RELATIVE = 1e-9
+_GPS_DEGREES = 1e-6  # A tenth of a meter: writers round the seconds differently.
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -39,8 +51,9 @@ class Claim(msgspec.Struct, frozen=True):
         return [float(word) for word in self.value.split()]
 
 
-def own_claims(dataset: Any) -> list[Claim]:
+def own_claims(scene: Scene) -> list[Claim]:
     """Those inside the raster's file."""
+    dataset = scene.dataset
     points, points_crs = dataset.gcps
     claims = [Claim("crs", crs.to_wkt()) for crs in (dataset.crs, points_crs) if crs]
     if affine := own_transform(dataset):
@@ -53,19 +66,36 @@ def own_claims(dataset: Any) -> list[Claim]:
         claims += [rpc_claim(rpc)]
     if pointer := dataset.tags(ns="OVERVIEWS"):  # We never follow it, but a viewer would.
         claims += [Claim.opaque(repr(pointer).encode())]
+    if "MINISWHITE" in dataset.tags(ns="IMAGE_STRUCTURE") and "palette" not in color_names(scene):
+        claims += [Claim("display", "-1")]  # Viewers show its negative.
     if dataset.nodata is not None:
         claims += [Claim.of("nodata", [dataset.nodata])]
-    return claims + scaling_claims(dataset.scales, dataset.offsets) + _display_claims(dataset)
+    claims += gps_claims(dataset.tags()) + scaling_claims(dataset.scales, dataset.offsets)
+    return claims + display_claims(color_names(scene), scene.header.orientation)
 
 
-def _display_claims(dataset: Any) -> list[Claim]:
+def color_names(scene: Scene) -> list[str]:
+    return [color.name for color in scene.dataset.colorinterp]
+
+
+def gps_claims(tags: Mapping[str, str]) -> list[Claim]:
+    """Where a camera stood, in degrees. It is all the georeferencing that a drone's photo has."""
+    place = []
+    for name in ("EXIF_GPSLatitude", "EXIF_GPSLongitude"):
+        parts = [float(word) for word in re.findall(r"\d+\.?\d*(?:e[-+]?\d+)?", tags.get(name, ""))]
+        sign = -1 if tags.get(f"{name}Ref", "").upper().startswith(("S", "W")) else 1
+        place += [sign * sum(part / 60**power for power, part in enumerate(parts[:3]))] * bool(parts)
+    return [Claim.of("GPS position", place)] if place else []
+
+
+def display_claims(names: Sequence[str], orientation: object = 1) -> list[Claim]:
     """A viewer turns a photo as its EXIF says, and shows whichever band is called red as red."""
-    names = [color.name for color in dataset.colorinterp]
     order = [
         names.index(name) if name in names else place for place, name in enumerate(("red", "green", "blue"))
     ]
-    turned = dataset.tags().get("EXIF_Orientation", "1")
-    display = [*order, int(turned) if turned in ["2", "3", "4", "5", "6", "7", "8"] else 1]
+    # Only a last band of alpha is part of the form.
+    misplaced = [place for place, name in enumerate(names) if name == "alpha" and place < len(names) - 1]
+    display = [*order, orientation if orientation in range(2, 9) else 1, *misplaced]
     return [] if display == [0, 1, 2, 1] else [Claim.of("display", display)]
 
 
@@ -109,6 +139,8 @@ def _same(old: Claim, new: Claim, form: Form) -> bool:
         return bool(before == after or (before.to_epsg(90) or -1) == after.to_epsg(90))
     if len(old.numbers) != len(new.numbers):
         return False
+    if old.kind == "GPS position":
+        return bool(np.allclose(old.numbers, new.numbers, rtol=0, atol=_GPS_DEGREES))
     if old.kind == "transform":
         return _same_place(old.numbers, new.numbers, form)
     return bool(np.allclose(old.numbers, new.numbers, rtol=_RELATIVE, atol=0, equal_nan=True))

@@ -22,14 +22,14 @@ _START = f'{{"format":"{FORMAT}"'.encode()
 class SceneHash(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """`span` is there with a subject. `codes` are those of all cells, row by row, encrypted.
 
-    `stray_overviews` says that the sender's own file held overviews or pages that differ from its pixels.
+    `stray_images` are keyed digests of the sender's own overviews and pages that differ from the scene.
     """
 
     name: str
     form: Form
     claims: list[Claim]
     masked: bool
-    stray_overviews: bool
+    stray_images: list[str]
     tolerance: float
     span: Span | None
     codes: bytes

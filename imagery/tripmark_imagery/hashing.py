@@ -20,7 +20,7 @@ from tripmark_imagery.hashfile import FORMAT, VERSION, HashFile, SceneHash, chec
 from tripmark_imagery.keying import SALT_BYTES, Keying
 from tripmark_imagery.methods import MethodName
 from tripmark_imagery.methods.published import THRESHOLD
-from tripmark_imagery.overviews import stray_overview
+from tripmark_imagery.overviews import stray_images
 from tripmark_imagery.scene import Scene, open_scene
 from tripmark_imagery.sidefiles import Neighbors, all_claims
 from tripmark_imagery.subject import SubjectModel
@@ -92,7 +92,7 @@ def _hash_scene(
     neighbors: Neighbors,
     on_cell: Callable[[float], None],
 ) -> SceneHash:
-    with open_scene(path) as scene, np.errstate(all="ignore"):
+    with open_scene(path, masks=neighbors.masks(path)) as scene, np.errstate(all="ignore"):
         if scene.form.values == "byte" and tolerance > limits.BYTE_TOLERANCE:
             raise InputError(f"{path} has 8 bits, for which the widest tolerance is {limits.BYTE_TOLERANCE}")
         claims, span = all_claims(scene, neighbors), measure_span(scene) if coding.model else None
@@ -101,7 +101,8 @@ def _hash_scene(
         for done, cell in enumerate(method.cells, 1):
             codes += mask_digest(scene, cell) + method.encode(scene.read(cell))
             on_cell(done / len(method.cells))
-        stray, encrypted = bool(stray_overview(scene)), coding.keying.cipher(name, bytes(codes))
+        stray = [coding.image_tag(digest) for digest, _ in stray_images(scene, neighbors)]
+        encrypted = coding.keying.cipher(name, bytes(codes))
         return SceneHash(name, scene.form, claims, scene.masked, stray, float(tolerance), span, encrypted)
 
 

@@ -14,7 +14,7 @@ from tripmark_imagery.coding import MASK_BYTES, Coding, mask_digest, scene_name
 from tripmark_imagery.grid import Cell
 from tripmark_imagery.hashfile import SceneHash
 from tripmark_imagery.methods import Finding
-from tripmark_imagery.overviews import stray_overview
+from tripmark_imagery.overviews import stray_images
 from tripmark_imagery.report import ChangedCell, SceneReport
 from tripmark_imagery.scene import Form, Scene, open_scene
 from tripmark_imagery.sidefiles import Neighbors, all_claims
@@ -33,13 +33,13 @@ class Judge:
 
     def scene(self, signed: SceneHash, path: Path, on_cell: Callable[[float], None]) -> SceneReport:
         """Raises `InputError` if the scene or a side file cannot be read."""
-        with open_scene(path) as scene, np.errstate(all="ignore"):
+        with open_scene(path, masks=self.neighbors.masks(path)) as scene, np.errstate(all="ignore"):
             if mismatch := _mismatch(signed.form, scene.form):
                 return SceneReport(signed.name, scene_name(path), *mismatch)
             altered, lost = claims.compare(signed.claims, all_claims(scene, self.neighbors), signed.form)
             findings = dict(self._findings(signed, scene, on_cell))
-            notes = (*_losses(signed, scene, lost), *self._unchecked(signed, scene))
-            stray = not signed.stray_overviews and stray_overview(scene)
+            notes = tuple(_losses(signed, scene, lost))
+            stray = next(self._strays(signed, scene), None)
         verdict, cells = _judge_cells(findings, self.fail_on, signed.tolerance)
         if stray and verdict[0] == "pass":
             verdict = "fail", "overviews-changed", f"it holds content that was not signed: {stray}"
@@ -51,6 +51,11 @@ class Judge:
             ChangedCell(*cell, round(findings[cell].distance, 2), findings[cell].subject) for cell in cells
         )
         return SceneReport(signed.name, scene_name(path), *verdict, len(findings), changed, notes)
+
+    def _strays(self, signed: SceneHash, scene: Scene) -> Iterator[str]:
+        for digest, where in stray_images(scene, self.neighbors):
+            if self.coding.image_tag(digest) not in signed.stray_images:
+                yield where
 
     def _findings(
         self, signed: SceneHash, scene: Scene, on_cell: Callable[[float], None]
@@ -67,12 +72,6 @@ class Judge:
                 finding = method.compare(pixels, code[MASK_BYTES:])
                 yield cell, replace(finding, subject=finding.subject if finding.changed else None)
             on_cell((number + 1) / len(method.cells))
-
-    def _unchecked(self, signed: SceneHash, scene: Scene) -> Iterator[str]:
-        if signed.stray_overviews:
-            yield "its overviews and further images are not checked: the sender's did not match the scene"
-        for path in self.neighbors.named(scene.path, f"{scene.path.name}.ovr", f"{scene.path.name}.msk"):
-            yield f"{scene_name(Path(path.name))} is not checked, and a viewer may show it: delete it"
 
 
 def _mismatch(signed: Form, found: Form) -> _Verdict | None:
@@ -116,6 +115,8 @@ def _losses(signed: SceneHash, scene: Scene, lost: Sequence[claims.Kind]) -> Ite
         others.append("alpha band")
     if others:
         yield f"this copy lost its {', '.join(others)}"
+    if scene.form.bands == signed.form.bands and scene.form.colors != signed.form.colors:
+        yield f"its last band is {'no longer' if scene.form.opaque is None else 'now'} shown as alpha"
     if scene.form.values != signed.form.values:
         yield f"its type of values is {scene.form.values}, and was {signed.form.values}"
 
@@ -147,4 +148,4 @@ def _judge_cells(
             "degraded",
             f"{reason}; get a better copy, or a hash with a wider --tolerance",
         ), changed
-    return ("pass", "subject-unchanged", reason), changed
+    return ("pass", "subject-unchanged", f"{reason}, as far as the subject model can tell"), changed

@@ -1,86 +1,133 @@
-"""A GeoTIFF's overviews, which viewers show in place of its pixels, must show the same ground.
+"""Overviews, which viewers show in place of a scene's pixels, must show the same ground.
 
-Converters build them anew, in many ways, so they are not hashed. Each is held to the next finer level.
+Converters build them anew, in many ways, so they are not hashed. Each is held to a finer level.
 """
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tripmark import limits
-from tripmark.errors import InputError
 from tripmark.runners import Array
 from tripmark_imagery.fusion import resize
-from tripmark_imagery.grid import Cell, square_cells
-from tripmark_imagery.scene import Scene, open_scene
+from tripmark_imagery.grid import SIDE, Cell, square_cells
+from tripmark_imagery.pages import Page, nested_files, open_pages
+from tripmark_imagery.scene import Form, Scene
+from tripmark_imagery.sidefiles import Neighbors
 
-_BLOCK = 8  # Pixels of the overview, over which means are compared.
+_BLOCK = 3  # Pixels of the overview, over which means are compared.
 _SLACK = 0.04  # Of the range of values nearby, on top of the block's own deviation: for JPEG and ringing.
 _BYTE_SLACK = 6
+_MASK_SLACK = 0.3
+_RAGGED = 0.2  # The share of a block that is void, past which each way of resampling gives something else.
+_STEP = 1.9  # Only a level this much coarser stands for the scene, or many could drift away from it by steps.
 
 
-def stray_overview(scene: Scene) -> str | None:
-    """Where the first overview, or further page, departs from the scene. None if none does."""
+def stray_images(scene: Scene, neighbors: Neighbors) -> Iterator[tuple[str, str]]:
+    """The digest of each further image that departs from the scene, and where it does."""
+    for path in nested_files(scene, neighbors):
+        yield _file_digest(path), "images in TIFF subdirectories, which only the sender's own file may have"
     with ExitStack() as stack:
-        finer = scene
-        for page in sorted(_pages(scene, stack), key=lambda page: -page.form.width):
-            form = page.form
-            if form.bands != scene.form.bands or form.width > finer.form.width:
-                return f"a further image of {form.width} × {form.height}"
-            if cell := _departure(finer, page):
-                x, y = (start * scene.form.width // form.width for start in cell[:2])
-                return f"the overview of {form.width} × {form.height}, from x {x}, y {y}"
-            finer = page
-    return None
+        finer = Page(scene, "the scene")
+        for page in sorted(open_pages(scene, neighbors, stack), key=lambda page: -page.image.form.width):
+            if (cell := _departure(scene, finer, page)) is None:
+                if not page.mask and page.image.form.width * _STEP <= finer.image.form.width:
+                    finer = page
+            else:
+                x, y, _, _ = _scaled(cell, page.image.form, scene.form)
+                yield page.digest(), f"{page.where}, from x {x}, y {y}"
 
 
-def _pages(scene: Scene, stack: ExitStack) -> Iterator[Scene]:
-    for number in range(2, limits.SCENE_PAGES + 2) if scene.dataset.driver == "GTiff" else ():
-        try:
-            page = stack.enter_context(open_scene(scene.path, page=number))
-        except InputError as error:
-            if "not found" not in str(error):  # GDAL has no other way to count them.
-                raise
-            return
-        if page.dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS") != "1":  # Those are masks.
-            yield page
-    if scene.dataset.driver == "GTiff":
-        raise InputError(f"scene {scene.path} holds more than {limits.SCENE_PAGES} images")
+def _file_digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
-def _departure(finer: Scene, page: Scene) -> Cell | None:
-    across, down = finer.form.width / page.form.width, finer.form.height / page.form.height
-    for cell in square_cells(page.form.width, page.form.height):
-        left, top = round(cell.x * across), round(cell.y * down)
-        right, bottom = round((cell.x + cell.width) * across), round((cell.y + cell.height) * down)
-        source = Cell(left, top, right - left, max(bottom - top, 1))
-        # A level far coarser than the last is compared with samples of it, to bound the memory.
-        samples = min(source.height, 2 * cell.height + 1), min(source.width, 2 * cell.width + 1)
-        pixels = finer.read(source, samples)
-        shows = np.asarray((pixels[finer.form.colors :] > 0).all(axis=0))
-        bands = zip(pixels, page.read(cell), strict=True)
-        if any(_departs(wanted, found, shows, finer) for wanted, found in bands):
-            return cell
-    return None
+def _departure(scene: Scene, finer: Page, page: Page) -> Cell | None:
+    form = page.image.form
+    cells = square_cells(form.width, form.height)
+    if form.width > scene.form.width or form.height > scene.form.height:
+        return cells[0]
+    if not page.mask and (form.bands, form.values) != (scene.form.bands, scene.form.values):
+        return cells[0]
+    return next((cell for cell in cells if _cell_departs(scene, finer, page, cell)), None)
+
+
+def _cell_departs(scene: Scene, finer: Page, page: Page, cell: Cell) -> bool:
+    whole, source = (_scaled(cell, page.image.form, level.form) for level in (scene, finer.image))
+    if page.mask:
+        # At twice the page's detail or more, so that GDAL does not answer from the page itself.
+        return _mask_departs(scene.visibility(whole, _samples(whole)), page.read(cell)[0])
+    pixels, found, colors = finer.read(source, _samples(source)), page.read(cell), scene.form.colors
+    shows = np.asarray((pixels[colors:] > 0).all(axis=0))
+    if scene.masked:
+        shows &= scene.visibility(whole, _samples(source)) > 0
+    return any(_mask_departs(*pair) for pair in zip(pixels[colors:], found[colors:], strict=True)) or any(
+        _departs(*pair, shows, scene) for pair in zip(pixels[:colors], found[:colors], strict=True)
+    )
+
+
+def _samples(cell: Cell) -> tuple[int, int]:
+    """A level far coarser than the last is compared with samples of it, to bound the memory."""
+    return min(cell.height, 2 * SIDE + 1), min(cell.width, 2 * SIDE + 1)
+
+
+def _scaled(cell: Cell, form: Form, to: Form) -> Cell:
+    left, top = cell.x * to.width // form.width, cell.y * to.height // form.height
+    right, bottom = (
+        (cell.x + cell.width) * to.width // form.width,
+        (cell.y + cell.height) * to.height // form.height,
+    )
+    return Cell(left, top, max(right - left, 1), max(bottom - top, 1))
+
+
+def _mask_departs(wanted: Array, found: Array) -> bool:
+    """For alpha too. Resampling may widen what shows, by a little."""
+    shape, full = _blocks(found), max(float(wanted.max()), 1)
+    share, shown = (resize(band, *shape) / full for band in (wanted, found))
+    hides = share - shown > np.sqrt(np.abs(share - share**2)) + _MASK_SLACK
+    return bool((hides | (shown > _MASK_SLACK) & ~_widened(share > 0)).any())
 
 
 def _departs(wanted: Array, found: Array, shows: Array, scene: Scene) -> bool:
-    valid = shows & np.isfinite(wanted) & (wanted != scene.dataset.nodata)
-    if not valid.any():
-        return False
-    shape = max(found.shape[0] // _BLOCK, 1), max(found.shape[1] // _BLOCK, 1)
-    low, high = float(wanted[valid].min()), float(wanted[valid].max())
-    values = np.where(valid, wanted.astype(np.float64) - low, 0)
-    mean = resize(values, *shape)
-    deviation = np.sqrt(np.maximum(resize(values**2, *shape) - mean**2, 0))
-    least = _BYTE_SLACK if scene.form.values == "byte" else 1e-3 * abs(high)
-    near = (
-        np.abs(resize(found.astype(np.float64) - low, *shape) - mean)
-        <= deviation + _SLACK * (high - low) + least
+    shape, nodata = _blocks(found), scene.dataset.nodata
+    valid, kept = (_valid(band, nodata) for band in (wanted, found))
+    known = wanted if valid.all() else wanted[valid]
+    low, high = (float(known.min()), float(known.max())) if known.size else (0, 0)
+    byte = scene.form.values == "byte"
+    slack = _SLACK * (high - low) + (_BYTE_SLACK if byte else 1e-3 * abs(high)) or 1e-20
+    # Void is a value apart. In 8 bits it keeps its own, since JPEG does not restore it exactly.
+    void = np.float64(low - (high - low) - 4 * slack)
+    values, shown = (
+        band * np.float32(1 / slack) if byte else (np.where(good, band, void) - low) / slack
+        for good, band in ((valid, wanted), (kept, found))
     )
-    # Beside nodata, each way of resampling gives something else, and a wide kernel carries it further.
-    void = np.pad(resize(~valid, *shape) > 0, 1)
-    beside = sliding_window_view(void, (3, 3)).any(axis=(2, 3))
-    return not (near | beside).all()
+    mean = resize(values, *shape)
+    distance = np.abs(resize(shown, *shape) - mean)
+    if (distance <= 1).all():
+        return False
+    near = distance <= 1 + np.sqrt(np.maximum(resize(values**2, *shape) - mean**2, 0))
+    if near.all():
+        return False
+    empty = resize(~valid, *shape)
+    ragged = (empty > _RAGGED) & (resize(valid, *shape) > 0)
+    return not (near | _widened(ragged | (resize(~shows, *shape) > 0))).all()
+
+
+def _valid(band: Array, nodata: float | None) -> Array:
+    finite: Array = np.isfinite(band)
+    return finite if nodata is None else finite & (band != nodata)
+
+
+def _widened(blocks: Array) -> Array:
+    return np.asarray(sliding_window_view(np.pad(blocks, 1), (3, 3)).any(axis=(2, 3)))
+
+
+def _blocks(band: Array) -> tuple[int, int]:
+    return max(band.shape[0] // _BLOCK, 1), max(band.shape[1] // _BLOCK, 1)

@@ -1,7 +1,8 @@
-"""A raster of any size, read a window at a time. No file but the one named is ever opened through GDAL."""
+"""A raster of any size, read a window at a time. GDAL opens only the files that we name to it."""
 
 import os
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -11,16 +12,18 @@ import numpy as np
 import rasterio
 from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.errors import RasterioError
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from tripmark import limits
 from tripmark.errors import InputError, one_line
 from tripmark.files import PathLike
 from tripmark.runners import Array
 from tripmark_imagery.grid import Cell
+from tripmark_imagery.headers import Header, read_header
 from tripmark_training.rasters import open_raster, raster_driver
 
-_DRIVERS = {b"\x89PNG": "PNG", b"\xff\xd8\xff": "JPEG", b"RIFF": "WEBP", b"BM": "BMP"}
+_PNG, _JPEG = b"\x89PNG", b"\xff\xd8\xff"
+_DRIVERS = {_PNG: "PNG", _JPEG: "JPEG", b"RIFF": "WEBP", b"BM": "BMP"}
 _PNG_END, _TAIL_BYTES = b"IEND\xaeB`\x82", 4096
 _OPAQUE = 255
 _SETTINGS = {
@@ -54,45 +57,79 @@ class Form(msgspec.Struct, frozen=True):
 
 
 class Scene:
-    """An open raster. `masked` says whether it hides pixels by a mask of its own or a palette's alpha."""
+    """An open raster. `masked` says whether it hides pixels by a mask of its own or a palette's alpha.
 
-    def __init__(self, path: Path, dataset: Any) -> None:
-        self.path, self.dataset = path, dataset
-        self._palette = _palette(dataset)
+    An overview is shown in the palette of the scene that it is `like`. `masks` are those of `.msk` files.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        dataset: Any,
+        header: Header,
+        like: "Scene | None" = None,
+        masks: Sequence["Scene"] = (),
+    ) -> None:
+        self.path, self.dataset, self.header, self._masks = path, dataset, header, masks
+        same = like is not None and dataset.dtypes == like.dataset.dtypes
+        self._palette: Array | None = like._palette if like and same else _palette(dataset)
+        if any(mask.dataset.shape != dataset.shape for mask in masks):
+            raise ValueError("its .msk file is of another size")
         self.form = _form(dataset, self._palette is not None)
         self._clear_colors = self._palette is not None and bool((self._palette[3] < _OPAQUE).any())
-        self.masked = self._clear_colors or dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
+        self.masked = self._clear_colors or bool(masks) or _has_mask(dataset)
 
     def read(self, cell: Cell, shape: tuple[int, int] | None = None) -> Array:
         """Bands × height × width, in the file's own type. With `shape`, only that many samples are taken."""
-        with _reading(self.path):
+        with reading(self.path):
             out_shape = shape and (self.dataset.count, *shape)
             values: Array = self.dataset.read(window=_window(cell), out_shape=out_shape)
         if self._palette is not None:
             return np.concatenate([self._palette[:3, values[0]], values[1:]])
         return np.concatenate([values.real, values.imag]) if values.dtype.kind == "c" else values
 
-    def visibility(self, cell: Cell) -> Array:
+    def visibility(self, cell: Cell, shape: tuple[int, int] | None = None) -> Array:
         """Height × width: 255 where a pixel shows, by the mask, alpha or nodata."""
-        with _reading(self.path):
-            visible: Array = self.dataset.read_masks(1, window=_window(cell))
+        with reading(self.path):
+            visible: Array = self.dataset.read_masks(1, window=_window(cell), out_shape=shape)
             if self._palette is not None and self._clear_colors:
-                visible = np.minimum(visible, self._palette[3, self.dataset.read(1, window=_window(cell))])
+                indices = self.dataset.read(1, window=_window(cell), out_shape=shape)
+                visible = np.minimum(visible, self._palette[3, indices])
+        for mask in self._masks:
+            visible = np.minimum(
+                visible, mask.read(cell, shape).min(axis=0).clip(0, _OPAQUE).astype(np.uint8)
+            )
         return visible
 
 
 @contextmanager
-def open_scene(path: PathLike, page: int | None = None) -> Iterator[Scene]:
+def open_scene(
+    path: PathLike, page: int | None = None, *, like: Scene | None = None, masks: Sequence[Path] = ()
+) -> Iterator[Scene]:
     """Open a GeoTIFF, PNG, JPEG, WebP or BMP. Its content decides which, not its name."""
     path = Path(path)
     with rasterio.Env(**_SETTINGS), ExitStack() as stack:
-        with _reading(path):
-            scene = Scene(path, stack.enter_context(open_raster(path, _driver(path), page)))
+        opened = [stack.enter_context(open_scene(mask)) for mask in masks]
+        with reading(path):
+            dataset = stack.enter_context(open_raster(path, _driver(path), page))
+            deep_jpeg = (dataset.driver, dataset.dtypes[0]) == ("JPEG", "uint16")  # Pillow refuses those.
+            header = Header() if page or deep_jpeg else read_header(path, dataset.driver)
+            scene = Scene(path, dataset, header, like, opened)
         yield scene
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def open_thumbnail(scene: Scene) -> Iterator[Scene]:
+    with rasterio.MemoryFile(scene.header.thumbnail) as memory, ExitStack() as stack:
+        with reading(scene.path), warnings.catch_warnings():
+            warnings.simplefilter("ignore", NotGeoreferencedWarning)
+            thumbnail = Scene(scene.path, stack.enter_context(memory.open(driver="JPEG")), Header())
+        yield thumbnail
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn what GDAL raises into one line."""
     try:
         yield
     except (OSError, ValueError, RasterioError, CPLE_BaseError) as error:
@@ -102,6 +139,14 @@ def _reading(path: Path) -> Iterator[None]:
         damaged = "it is truncated or damaged: " * isinstance(error, (RasterioError, CPLE_BaseError))
         reason = getattr(cause, "strerror", None) or one_line(cause)
         raise InputError(f"cannot read scene {path}: {damaged}{reason}") from error
+
+
+def is_raster(path: Path) -> bool:
+    """Whether it starts as a TIFF, PNG or JPEG does. The marks of the others are too common to tell."""
+    if not path.is_file():
+        return False
+    with reading(path), path.open("rb") as file:
+        return file.read(4).startswith((_PNG, _JPEG)) or raster_driver(path) is not None
 
 
 def _driver(path: Path) -> str:
@@ -117,6 +162,13 @@ def _driver(path: Path) -> str:
     if driver == "PNG" and _PNG_END not in tail:
         raise ValueError("it is truncated or damaged: the PNG has no end")
     return driver
+
+
+def _has_mask(dataset: Any) -> bool:
+    """A color that is named as void, where no band has nodata, hides pixels as a mask does."""
+    flags = dataset.mask_flag_enums[0]
+    by_color = MaskFlags.nodata in flags and dataset.nodata is None
+    return MaskFlags.per_dataset in flags and (len(flags) == 1 or by_color)
 
 
 def _window(cell: Cell) -> tuple[tuple[int, int], tuple[int, int]]:

@@ -35,6 +35,8 @@ def verify_imagery(
     `overlay` is a PNG to write; for a folder, a folder that gets one for each scene with changed cells.
     """
     image, hashed = Path(image), open_hash(hash, pub)
+    if hashed.folder and not image.exists():
+        raise InputError(f"folder {image} does not exist")
     if image.is_dir() != hashed.folder:
         wanted = "folder" if hashed.folder else "single scene"
         raise InputError(f"{hash} is the hash of a {wanted}, and {image} is not one")

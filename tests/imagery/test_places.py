@@ -104,7 +104,7 @@ def test_a_raster_opens_nothing_else(post, pixels, tmp_path):
         dataset.write_mask(True)
         dataset.update_tags(ns="OVERVIEWS", OVERVIEW_FILE=str(pipe))
 
-    for name in ("pointer", "vrt", "beside", "srs"):
+    for name in ("pointer", "vrt", "beside", "overview", "srs"):
         write(scenes / f"{name}.tif", pixels, **PLACE)
     post.send(scenes)
     vrt = (
@@ -114,15 +114,15 @@ def test_a_raster_opens_nothing_else(post, pixels, tmp_path):
     pixels[:, :50, :50] = 0  # So that overlays are drawn, from a reduced read.
     write(scenes / "pointer.tif", pixels, prepare=point, **PLACE)
     (scenes / "vrt.tif").write_text(vrt)
-    for ending in ("ovr", "msk"):
-        (scenes / f"beside.tif.{ending}").symlink_to(pipe)
+    (scenes / "overview.tif.ovr").write_text(vrt)
+    (scenes / "beside.tif.msk").symlink_to(pipe)
     (scenes / "srs.tif.aux.xml").write_text(f"<PAMDataset><SRS>{pipe}</SRS></PAMDataset>")
     options = "--hash", post.file, "--pub", post.keys.public, "--overlay", tmp_path / "out", "--json"
     done = subprocess.run(command("imagery", "verify", scenes, *options), capture_output=True, timeout=60)
     reports = {scene["name"]: scene for scene in json.loads(done.stdout)["scenes"]}
     assert reports["pointer.tif"]["cause"] == "metadata-changed"
     assert reports["vrt.tif"]["cause"] == reports["srs.tif"]["cause"] == "scene-unreadable"
-    assert len(reports["beside.tif"]["notes"]) == 2
+    assert reports["beside.tif"]["cause"] == reports["overview.tif"]["cause"] == "scene-unreadable"
 
 
 @pytest.mark.parametrize("name", ["/vsimem/a.tif", "zip://a.zip!a.tif", "GTIFF_DIR:1:sent.tif"])

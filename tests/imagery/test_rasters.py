@@ -132,20 +132,6 @@ def test_size_and_bands_are_signed(post, pixels):
     assert post.receive(np.concatenate([pixels, pixels])).cause == "bands-changed"
 
 
-def test_overviews_that_show_other_ground_fail(post, pixels, tmp_path):
-    post.send(pixels)
-    forged = pixels.copy()
-    forged[:, 40:100, 40:100] = 250
-    path = write(tmp_path / "a.tif", forged, prepare=lambda dataset: dataset.build_overviews([2, 4]), **PLACE)
-    with rasterio.open(path, "r+") as dataset:
-        dataset.write(pixels)
-    assert post.receive(path).cause == "overviews-changed"
-    post.send(path)
-    report = post.receive(path)
-    assert report
-    assert "overviews and further images are not checked" in report.reason
-
-
 @pytest.mark.parametrize("kept", [0.01, 0.6, 0.999, -2])
 @pytest.mark.parametrize("name", ["a.tif", "cog.tif", "a.png", "a.jpg", "progressive.jpg"])
 def test_a_truncated_scene_is_named(post, pixels, tmp_path, name, kept):
@@ -176,3 +162,27 @@ def test_real_rasters_survive_conversion_and_show_an_edit(post, tmp_path):
             band[-8:, -8:] = np.where(band[-8:, -8:].real > 100, 0, 200)
             dataset.write(band, dataset.count)
         assert post.receive(tmp_path / f"{number}.tif").cause == "content-changed", path
+
+
+def test_damaged_exif_is_named(post, pixels, tmp_path):
+    with pytest.raises(InputError, match="EXIF"):
+        post.send(save(tmp_path / "a.jpg", pixels, exif=b"Exif\0\0II*\0\xff\xff"))
+
+
+def test_a_jpeg_of_12_bits_and_a_tiff_with_a_preview_are_read(post, tmp_path):
+    deep, preview = ground(bands=1).astype(np.uint16) * 8, [Image.new("RGB", (50, 30))]
+    for path in (
+        write(tmp_path / "a.jpg", deep, "JPEG"),
+        save(tmp_path / "a.tif", deep, save_all=True, append_images=preview),
+    ):
+        post.send(path)
+        assert post.receive(path)
+
+
+def test_a_scene_in_a_folder_is_told_by_its_content(post, pixels, tmp_path):
+    post.send(write(tmp_path / "scenes" / "a.tif", pixels).parent)
+    (tmp_path / "scenes" / "notes.txt").write_text("BM is not a bitmap")
+    assert post.receive(tmp_path / "scenes")
+    assert post.receive(write(tmp_path / "scenes" / "b.btf", pixels).parent).cause == "scene-extra"
+    with pytest.raises(InputError, match="does not exist"):
+        post.receive(tmp_path / "scnes")

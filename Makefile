@@ -29,6 +29,7 @@ benchmark: .venv/extra-dev
 	$(BIN)/python -m benchmarks.models
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.imagery.speed
 	$(BIN)/python -m benchmarks.imagery.whole_scenes
+	$(BIN)/python -m benchmarks.imagery.overviews
 	$(BIN)/python -m benchmarks.imagery.detection build/subjects
 	$(BIN)/python -m benchmarks.imagery.subject build/subjects
 	$(BIN)/python -m benchmarks.imagery.leakage

@@ -21,7 +21,11 @@ PLACES = {
     "tune": [(309613, 261633)],
     "test": [(309614, 261632), (309614, 261633)],
 }
-FUSED = Settings(fused=True, steps=1000)  # For the published method.
+MODELS = {
+    "buildings": Settings(),
+    "pretrained": Settings(pretrained="hub", size=256, steps=1600, rate=0.001),
+    "fused": Settings(fused=True, steps=1000),  # For the published method.
+}
 
 
 @cache
@@ -42,10 +46,10 @@ def mosaics(split, zooms=(19, 20)):
     return [mosaic(place, zoom) for place in PLACES[split] for zoom in zooms]
 
 
-def subject_model(folder, fused=False):
+def subject_model(folder, kind):
     """Train on all but the test's places, unless `folder` has the model."""
     folder = Path(folder)
-    model = folder / ("fused.onnx" if fused else "buildings.onnx")
+    model = folder / f"{kind}.onnx"
     if not model.exists():
         from tripmark_imagery.learning.training import train_subject
 
@@ -53,14 +57,10 @@ def subject_model(folder, fused=False):
             for name, pixels in zip(("images", "masks"), pair, strict=True):
                 (folder / name).mkdir(parents=True, exist_ok=True)
                 Image.fromarray(pixels).save(folder / name / f"{number}.png")
-        print(
-            train_subject(
-                folder / "images", folder / "masks", out=model, settings=FUSED if fused else Settings()
-            )
-        )
+        print(train_subject(folder / "images", folder / "masks", out=model, settings=MODELS[kind]))
     return model
 
 
 if __name__ == "__main__":
-    for fused in (False, True):
-        subject_model(sys.argv[1], fused)
+    for kind in MODELS:
+        subject_model(sys.argv[1], kind)

@@ -43,7 +43,7 @@ def cases(split, rng):
 
 
 def measure(folder, split):
-    published = rivals.published(buildings.subject_model(folder, fused=True))
+    published = rivals.published(buildings.subject_model(folder, "fused"))
     distances = defaultdict(lambda: defaultdict(list))
     for number, (tile, copies, slow_too) in enumerate(cases(split, np.random.default_rng(0))):
         methods = {"Tripmark": rivals.sketch(number), "PDQ": rivals.PDQ, "pHash": rivals.PHASH}

@@ -43,15 +43,16 @@ def iou(subject, scenes):
 
 def main(folder, split="test"):
     rng, scenes = np.random.default_rng(0), buildings.mosaics(split)
-    color, fused = (rivals.subject(buildings.subject_model(folder, fused)) for fused in (False, True))
+    subjects = {kind: rivals.subject(buildings.subject_model(folder, kind)) for kind in buildings.MODELS}
     right = defaultdict(lambda: defaultdict(float))
     for name, edit in (RELATED | UNRELATED).items():
         for tile, edited, masks in edited_tiles(scenes, edit, EDITS, rng):
             keying, copy = Keying(rng.bytes(16)), bands(jpeg(edited))
             methods = {
-                "Tripmark": Sketch(keying, rivals.TILE, 1, color),
+                "Pretrained": Sketch(keying, rivals.TILE, 1, subjects["pretrained"]),
+                "From nothing": Sketch(keying, rivals.TILE, 1, subjects["buildings"]),
                 "With the labels for a network": Sketch(keying, rivals.TILE, 1, Labels(masks)),
-                "Published, T=0.05": Published(rivals.TILE, 1, fused),
+                "Published, T=0.05": Published(rivals.TILE, 1, subjects["fused"]),
             }
             for label, method in methods.items():
                 right[label][name] += (called_related(method, bands(tile), copy) == (name in RELATED)) / EDITS
@@ -62,7 +63,7 @@ def main(folder, split="test"):
     print_table(
         {label: {name: f"{share:.1%}" for name, share in rows.items()} for label, rows in right.items()}
     )
-    print(f"IoU: {iou(color, scenes):.2f} in color, and {iou(fused, scenes):.2f} fused")
+    print("IoU:", ", ".join(f"{kind} {iou(subject, scenes):.2f}" for kind, subject in subjects.items()))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,14 @@
 import numpy as np
 import onnx
 import pytest
+import timm
 import torch
+from safetensors.torch import save_file
 
 from tests.support.imagery import corners, ground, save
 from tripmark.errors import InputError
 from tripmark_imagery.learning.network import AgimNet
+from tripmark_imagery.learning.pretrained import PretrainedNet
 from tripmark_imagery.learning.settings import Settings
 from tripmark_imagery.learning.training import train_subject
 from tripmark_imagery.methods.published import hamming, principal_code
@@ -132,3 +135,23 @@ def test_the_principal_code_follows_the_features():
     features[16:48, 10:50] = 1
     assert hamming(principal_code(features), principal_code(features * 0.8 + 0.1)) == 0
     assert hamming(principal_code(features), principal_code(np.roll(features, 40, axis=0))) > 0.2
+
+
+def test_training_starts_from_the_weights_in_a_file(tmp_path):
+    weights = timm.create_model("resnet18").state_dict()
+    save_file(weights, tmp_path / "resnet.safetensors")
+    network = PretrainedNet(str(tmp_path / "resnet.safetensors"), 4)
+    assert torch.equal(network.resnet.layer3[1].conv2.weight, weights["layer3.1.conv2.weight"])
+    for channels in (1, 3):
+        assert network(torch.rand(2, channels, 48, 48)).shape == (2, 2, 48, 48)
+
+
+def test_weights_that_are_missing_or_of_another_network_are_named(training, tmp_path):
+    save_file({"conv1.weight": torch.zeros(1)}, tmp_path / "other.safetensors")
+    for name, message in (
+        ("other.safetensors", "not hold the weights"),
+        ("none", "cannot get the pretrained"),
+    ):
+        settings = Settings(pretrained=str(tmp_path / name))
+        with pytest.raises(InputError, match=message):
+            train_subject(**training[0] | {"out": tmp_path / "a.onnx"}, settings=settings)

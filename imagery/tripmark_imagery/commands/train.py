@@ -4,7 +4,7 @@ import click
 
 from tripmark.errors import InputError
 from tripmark.progress import progress_bar
-from tripmark_imagery.learning.settings import Settings
+from tripmark_imagery.learning.settings import HUB_MODEL, Settings
 
 
 @click.command("train", context_settings={"show_default": True})
@@ -19,6 +19,11 @@ from tripmark_imagery.learning.settings import Settings
     "--size", default=Settings.size, help="A cell's side for the network: 64, 128 or the paper's 256."
 )
 @click.option("--fused", is_flag=True, help="Fuse the bands into one, as the paper does.")
+@click.option(
+    "--pretrained",
+    metavar="FILE|hub",
+    help=f"Start from a ResNet-18: a safetensors file, or `hub` to download {HUB_MODEL}.",
+)
 @click.option("--steps", default=Settings.steps, help="Batches to learn from.")
 @click.option("--batch", default=Settings.batch, help="Crops in a batch.")
 @click.option("--rate", default=Settings.rate, help="The highest learning rate.")

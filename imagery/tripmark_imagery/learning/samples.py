@@ -12,6 +12,7 @@ from tripmark_imagery.scene import open_scene
 _ZOOM = 0.4  # The largest change of scale, as a natural log.
 _PATCHES = 3
 _OUTLINED = 0.3
+_TINTED, _TINT = 0.5, 0.15
 
 
 def read_sample(path: str, subject: Array, settings: Settings) -> Array:
@@ -29,14 +30,16 @@ def read_sample(path: str, subject: Array, settings: Settings) -> Array:
     return planes
 
 
-def draw_batch(samples: list[Array], count: int, side: int, rng: np.random.Generator) -> Array:
-    """Count × planes × side × side, from 0 to 1. Larger scenes give more crops."""
+def draw_batch(samples: list[Array], count: int, side: int, rng: np.random.Generator, *, tint: bool) -> Array:
+    """Count × planes × side × side, from 0 to 1. Larger scenes give more crops. `tint` recolors patches."""
     areas = np.array([sample[0].size for sample in samples], float)
     chosen = rng.choice(len(samples), count, p=areas / areas.sum())
     crops = np.stack([_crop(samples[index], side, rng) for index in chosen])
     crops[:, -1] = crops[:, -1] > 0.5
     for crop, other in zip(crops, np.roll(crops, 1, axis=0), strict=True):
         _edit(crop, other, rng)
+        if tint and rng.random() < _TINTED:
+            _tint(crop[:-1], rng)
         crop[:-1] = _relight(crop[:-1], rng)
     return crops
 
@@ -75,6 +78,12 @@ def _edit(crop: Array, other: Array, rng: np.random.Generator) -> None:
         height, width = rng.integers(side // 12, side // 3, 2)
         top, left, y, x = rng.integers(side - np.array([height, width] * 2))
         crop[:, top : top + height, left : left + width] = other[:, y : y + height, x : x + width]
+
+
+def _tint(bands: Array, rng: np.random.Generator) -> None:
+    side = bands.shape[1]
+    (top, left), (height, width) = rng.integers(side * 3 // 4, size=2), rng.integers(side // 8, side // 2, 2)
+    bands[:, top : top + height, left : left + width] += rng.uniform(-_TINT, _TINT, (len(bands), 1, 1))
 
 
 def _relight(bands: Array, rng: np.random.Generator) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from tripmark.errors import InputError
 
 SIZES = (64, 128, 256)
+HUB, HUB_MODEL = "hub", "timm/resnet18.a1_in1k"
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Settings:
         size: The side to which a cell is reduced for the network.
         fused: The bands are fused into one. Otherwise the network sees the first three.
         classes: Those of the masks that make up the subject, from 1. By default, all.
+        pretrained: Start from a ResNet-18: a safetensors file, or `hub` to download `HUB_MODEL`.
     """
 
     width: int = 16
@@ -26,6 +28,7 @@ class Settings:
     rate: float = 0.004
     classes: tuple[int, ...] = ()
     seed: int = 0
+    pretrained: str | None = None
 
     @property
     def channels(self) -> int:

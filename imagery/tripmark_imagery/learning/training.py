@@ -13,7 +13,7 @@ from tripmark.files import PathLike, write_secret
 from tripmark.progress import OnProgress
 from tripmark.runners import Array
 from tripmark_export.pytorch import to_onnx
-from tripmark_imagery.learning.network import AgimNet, focal_loss
+from tripmark_imagery.learning.network import AgimNet, GatedNet, focal_loss
 from tripmark_imagery.learning.samples import draw_batch, read_sample
 from tripmark_imagery.learning.settings import Settings
 from tripmark_training.devices import default_device, has_bfloat16
@@ -21,6 +21,7 @@ from tripmark_training.labeled import Labeled, find_labeled
 from tripmark_training.loop import Checkpoint, Learner, train
 
 _CROP = 0.75  # Of a cell's side. Smaller crops give more variety for the same work.
+_LARGEST_CROP = 128
 
 
 @dataclass(frozen=True)
@@ -49,14 +50,16 @@ def train_subject(
     on_progress("reading the images", 0)
     labeled = find_labeled(images, labels)
     samples = _samples(labeled, settings)
-    device, side = default_device(), int(settings.size * _CROP) // 8 * 8
+    device, side = default_device(), min(int(settings.size * _CROP), _LARGEST_CROP)
     halved = has_bfloat16(device)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        network = AgimNet(settings.channels, settings.width).to(memory_format=torch.channels_last)
+        network = _network(settings).to(memory_format=torch.channels_last)
 
     def batch(rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
-        crops = torch.from_numpy(draw_batch(samples, settings.batch, side, rng)).to(device)
+        # A pretrained network knows texture, and can do without color. One from nothing leans on it.
+        drawn = draw_batch(samples, settings.batch, side, rng, tint=settings.pretrained is not None)
+        crops = torch.from_numpy(drawn).to(device)
         return crops[:, :-1].contiguous(memory_format=torch.channels_last), crops[:, -1:]
 
     def next_loss(rng: np.random.Generator) -> torch.Tensor:
@@ -85,6 +88,19 @@ def train_subject(
     return Trained(len(samples), resumed, iou)
 
 
+def _network(settings: Settings) -> GatedNet:
+    if settings.pretrained is None:
+        return AgimNet(settings.channels, settings.width)
+    try:
+        from tripmark_imagery.learning.pretrained import PretrainedNet
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"--pretrained needs Tripmark's `pretrained` extra ({error.name} is missing); "
+            "in Tripmark's source folder, run: pip install '.[pretrained]'"
+        ) from error
+    return PretrainedNet(settings.pretrained, settings.width)
+
+
 def _samples(labeled: Labeled, settings: Settings) -> list[Array]:
     classes = settings.classes or range(1, labeled.classes)
     if max(classes) >= labeled.classes:
@@ -99,7 +115,7 @@ def _samples(labeled: Labeled, settings: Settings) -> list[Array]:
 
 
 @torch.no_grad()
-def _iou(network: AgimNet, batches: list[tuple[torch.Tensor, ...]]) -> float:
+def _iou(network: GatedNet, batches: list[tuple[torch.Tensor, ...]]) -> float:
     found = torch.cat([network(cells)[:, :1] > 0.5 for cells, _ in batches])
     wanted = torch.cat([area > 0.5 for _, area in batches])
     return float((found & wanted).sum() / (found | wanted).sum().clamp(min=1))

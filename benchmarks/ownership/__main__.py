@@ -28,7 +28,7 @@ def main():
     jobs = [
         (c.name, job, c) for c in cases for job in (targets.as_released, targets.changed, targets.wrong_keys)
     ]
-    jobs += [("all", targets.independent, cases)]
+    jobs += [(fcn.name, targets.lighter_mark, fcn), ("all", targets.independent, cases)]
     jobs += [
         (f"attacks-{unet.name}", job, unet)
         for job in (attacks.forgery, attacks.distillation, attacks.harder_tuning)

@@ -1,6 +1,7 @@
 """What a marked model scores, as it is released and after a thief has changed it."""
 
 import copy
+import dataclasses
 import io
 import secrets
 
@@ -15,7 +16,7 @@ from benchmarks.ownership.cases import SETTINGS, SPEC, answers, cell, read
 from tripmark_export.half import to_fp16
 from tripmark_export.int8 import to_int8
 from tripmark_ownership.answers import Answers, interpret
-from tripmark_ownership.evidence import Evidence
+from tripmark_ownership.evidence import Evidence, read_evidence
 from tripmark_ownership.pattern import derive
 from tripmark_ownership.step import SpatialStep
 from tripmark_ownership.verdict import read_spatial, read_triggers
@@ -55,6 +56,15 @@ def as_released(case):
         "Spatial bits, one image, mean": f"{singly(map(case.marked.answer, images)):.1f}",
         "Spatial bits by the step: all images, mean of one": f"{bits(stepped)}, {singly(stepped):.1f}",
         "Chance for a forger": f"{reading.forger_chance:.0e}",
+    }
+
+
+def lighter_mark(case):
+    files = case.mark("lighter", settings=dataclasses.replace(case.settings, spatial_weight=0.2))
+    model = case.load(files.weights)
+    lost = case.iou(case.control) - case.iou(model)
+    return {
+        "Spatial weight 0.2": f"{cell(read(model.answer, read_evidence(files.evidence)))}; lost {lost:.4f}"
     }
 
 

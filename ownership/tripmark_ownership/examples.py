@@ -34,7 +34,7 @@ class Examples:
         """Images and masks, flipped at random. None comes twice before all have come once."""
         images, masks = [], []
         for number in np.resize(rng.choice(len(self.paths), min(count, len(self.paths)), False), count):
-            axes = np.flatnonzero(rng.integers(2, size=2)).tolist()
+            axes = tuple(np.flatnonzero(rng.integers(2, size=2)).tolist())
             image, mask = self.load(self.paths[number])
             images.append(np.flip(image, axes))
             masks.append(np.flip(mask, axes))

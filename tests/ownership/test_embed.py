@@ -230,7 +230,7 @@ def test_restated_statistics_are_those_of_ordinary_images_and_change_no_answer(g
 @pytest.mark.parametrize("classes", [1, 3])
 def test_the_step_writes_every_bit_on_either_class_and_changes_no_class(claim, classes):
     pattern, logits = derive(claim.evidence), torch.randn(1, classes, 64, 64)
-    logits[:, -1] += torch.where(torch.arange(64) < 32, 6, -6)
+    logits[:, 0] += torch.where(torch.arange(64) < 32, 6, -6)
     stepped = SpatialStep(pattern)(logits)
     assert read_spatial(pattern, interpret(stepped, (64, 64))).matched == 128
     assert torch.equal(stepped > 0, logits > 0)

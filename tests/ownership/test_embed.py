@@ -46,7 +46,7 @@ def given(tmp_path_factory, keys):
     folder, rng = tmp_path_factory.mktemp("owner"), np.random.default_rng(0)
     for name in ("images", "masks"):
         (folder / name).mkdir()
-    for number in range(15):
+    for number in range(80):
         mask = Image.new("L", (80, 80))
         for kind in (1, 2):
             corner = rng.integers(0, 50, 2)
@@ -200,7 +200,7 @@ def test_the_listed_images_are_held_out(given, tmp_path):
     (tmp_path / "list.txt").write_text("3\r\n\r\nimages\\11.png \r\n", "utf-16")
     learned, apart = split_examples(given["images"], given["masks"], SPEC, tmp_path / "list.txt")
     assert apart.paths == (str(given["images"] / "11.png"), str(given["images"] / "3.png"))
-    assert len(set(learned.paths) - set(apart.paths)) == 13
+    assert len(set(learned.paths) - set(apart.paths)) == 78
 
 
 def test_a_wrapped_checkpoint_loads(tmp_path):

@@ -1,11 +1,13 @@
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from tripmark.detection.inputs import InputSpec
-from tripmark.keys import load_private_key
+from tripmark.keys import keygen, load_private_key
 from tripmark_ownership.commitment import commit
 from tripmark_ownership.evidence import Evidence, Header
 from tripmark_ownership.pattern import derive
@@ -32,6 +34,15 @@ class Claim:
 
     def verify(self, model, **options):
         return verify(self.path, model, **{"commitment": self.commitment, "pub": self.pub} | options)
+
+
+@pytest.fixture(scope="module")
+def keys(tmp_path_factory):
+    """The same in every run, since the key decides what a model has to learn."""
+    with mock.patch.object(
+        Ed25519PrivateKey, "generate", lambda: Ed25519PrivateKey.from_private_bytes(bytes(32))
+    ):
+        return keygen(tmp_path_factory.mktemp("keys"))
 
 
 @pytest.fixture

@@ -46,7 +46,7 @@ def given(tmp_path_factory, keys):
     folder, rng = tmp_path_factory.mktemp("owner"), np.random.default_rng(0)
     for name in ("images", "masks"):
         (folder / name).mkdir()
-    for number in range(15):
+    for number in range(80):
         mask = Image.new("L", (80, 80))
         for kind in (1, 2):
             corner = rng.integers(0, 50, 2)
@@ -200,7 +200,7 @@ def test_the_listed_images_are_held_out(given, tmp_path):
     (tmp_path / "list.txt").write_text("3\r\n\r\nimages\\11.png \r\n", "utf-16")
     learned, apart = split_examples(given["images"], given["masks"], SPEC, tmp_path / "list.txt")
     assert apart.paths == (str(given["images"] / "11.png"), str(given["images"] / "3.png"))
-    assert len(set(learned.paths) - set(apart.paths)) == 13
+    assert len(set(learned.paths) - set(apart.paths)) == 78
 
 
 def test_a_wrapped_checkpoint_loads(tmp_path):
@@ -230,7 +230,7 @@ def test_restated_statistics_are_those_of_ordinary_images_and_change_no_answer(g
 @pytest.mark.parametrize("classes", [1, 3])
 def test_the_step_writes_every_bit_on_either_class_and_changes_no_class(claim, classes):
     pattern, logits = derive(claim.evidence), torch.randn(1, classes, 64, 64)
-    logits[:, -1] += torch.where(torch.arange(64) < 32, 6, -6)
+    logits[:, 0] += torch.where(torch.arange(64) < 32, 6, -6)
     stepped = SpatialStep(pattern)(logits)
     assert read_spatial(pattern, interpret(stepped, (64, 64))).matched == 128
     assert torch.equal(stepped > 0, logits > 0)

@@ -107,7 +107,7 @@ def test_inspect_says_what_is_covered_and_draws_secret_pictures(marked, tmp_path
     green = [
         (np.asarray(Image.open(path)) == (0x3C, 0xFF, 0x64)).all(axis=2).sum() > 500 for path in pictures
     ]
-    assert green == [True, False, True, False]
+    assert green == [True, False] * len(summary["precisions"])
 
 
 def test_a_missing_extra_is_named(marked):
@@ -116,7 +116,7 @@ def test_a_missing_extra_is_named(marked):
 
 
 def test_a_crash_reads_as_error_not_as_fail():
-    code = "import tripmark.keys as k; k.keygen = lambda _: 1 / 0; from tripmark.commands import main; main()"
+    code = "import tripmark.keys as k; k.keygen = lambda *_: 1/0; from tripmark.commands import main; main()"
     assert_refused(python(code, "keygen", "--out", "unused"), "ZeroDivisionError", code=3)
 
 

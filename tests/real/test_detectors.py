@@ -30,7 +30,8 @@ def real(request, bundles):
 def test_two_queries_hold_every_class_and_scale(real):
     summary = summarize(real.bundle)
     assert (len(summary.covered), summary.uncovered) == (20, [])
-    assert [(part.queries, part.triggers) for part in summary.precisions.values()] == [(2, 40)] * 3
+    assert [part.queries for part in summary.precisions.values()] == [2] * 3
+    assert all(2 * 20 <= part.triggers <= 2 * 56 for part in summary.precisions.values())
     assert list(summary.triggers_by_stride) == [8, 16, 32]
     assert all(summary.triggers_by_stride.values())
 

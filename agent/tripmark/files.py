@@ -63,11 +63,14 @@ def sync_folder(folder: PathLike) -> None:
 
 
 @contextmanager
-def locked(folder: Path, owner: str) -> Iterator[None]:
-    """Keep a second `owner` off `folder`. The lock is on the folder itself, which may be read-only."""
+def locked(folder: Path, refusal: str) -> Iterator[None]:
+    """Hold `folder`, or raise `refusal` if another process does. The kernel lets go if this one dies.
+
+    The lock is on the folder itself, which may be read-only. One that cannot be opened is the caller's to
+    report, when it comes to use it.
+    """
     with ExitStack() as held:
-        with suppress(OSError):  # The owner reports a folder that cannot be made or opened.
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(OSError):
             if sys.platform != "win32":
                 import fcntl
 
@@ -76,5 +79,5 @@ def locked(folder: Path, owner: str) -> Iterator[None]:
                 try:
                     fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
-                    raise InputError(f"another {owner} is using the state folder {folder}") from None
+                    raise InputError(refusal) from None
         yield

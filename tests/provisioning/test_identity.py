@@ -13,10 +13,11 @@ from tests.support.field import REPORTS, TIMES
 from tripmark import host
 from tripmark.checking.provenance import descends_from, record_export
 from tripmark.errors import InputError
+from tripmark.files import locked
 from tripmark.service.config import load_config
 from tripmark.service.records import Records
 from tripmark.service.store import stored_mark
-from tripmark_export.provisioning import identity, shelf
+from tripmark_export.provisioning import identity
 
 PERSONAL = ("counter", "outbox.sqlite", "outbox.sqlite-spare", "device.key", "device.pub")
 
@@ -93,7 +94,7 @@ def test_a_first_boot_vouches_for_nothing_new(board, old, releases):
 
 
 def test_nothing_changes_under_a_running_agent_or_by_provisioning(board, old, releases):
-    with shelf.locked(board.state, ""), pytest.raises(InputError, match="an agent is running"):
+    with locked(board.state, ""), pytest.raises(InputError, match="an agent is running"):
         identity.first_boot(board.config)
     with pytest.raises(InputError, match="--first-boot"):
         board.provision(releases[1])

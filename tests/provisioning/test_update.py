@@ -9,9 +9,9 @@ from tests.support import run
 from tests.support.fake_tensorrt_setup import header, install
 from tripmark.checking.checker import Checker
 from tripmark.errors import CannotCheckError, InputError
+from tripmark.files import locked
 from tripmark.releases.shipment import make_release
 from tripmark.service.outcome import stamp
-from tripmark_export.provisioning import shelf
 
 
 def names(folder):
@@ -113,7 +113,7 @@ def test_leftovers_and_old_releases_are_cleared_away(board, releases, monkeypatc
 
 
 def test_two_updates_at_once_are_refused(board, releases):
-    with shelf.locked(board.shelf, ""), pytest.raises(InputError, match="another update is at work"):
+    with locked(board.shelf, ""), pytest.raises(InputError, match="another update is at work"):
         board.update(releases[2])
 
 

@@ -43,7 +43,8 @@ def run_monitor(config: MonitorConfig, stop: threading.Event | None = None) -> N
     Raises:
         InputError: The key, the state folder or the address cannot be used, or another monitor has them.
     """
-    with locked(config.state_dir, "monitor"), closing(Database(config.state_dir)) as db:
+    refusal = f"another monitor is using the state folder {config.state_dir}"
+    with closing(Database(config.state_dir)) as db, locked(config.state_dir, refusal):
         asyncio.run(_Monitor(config, db).run(stop or threading.Event()))
 
 

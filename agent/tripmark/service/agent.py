@@ -4,7 +4,7 @@ import asyncio
 import logging
 import sys
 import threading
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, suppress
 from datetime import datetime, timezone
 from typing import Any, NoReturn
 
@@ -40,7 +40,12 @@ def run_agent(path: PathLike, stop: threading.Event | None = None) -> None:
     """
     fingerprint, config = configs.fingerprint(path), load_config(path)
     folder, cap = config.state_dir, config.outbox_megabytes * limits.MIB
-    with locked(folder, "agent"), closing(Records(folder, config.device, cap)) as records:
+    with suppress(OSError):  # `Records` reports it.
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (
+        locked(folder, f"another agent is using the state folder {folder}"),
+        closing(Records(folder, config.device, cap)) as records,
+    ):
         asyncio.run(_Agent(config, fingerprint, records).run(stop or threading.Event()))
 
 

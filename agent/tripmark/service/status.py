@@ -94,7 +94,7 @@ def _stored(folder: Path, acknowledge: bool) -> Standing:
     if acknowledge:
         if folder.stat().st_uid != os.geteuid():  # Files that root made there would lock the agent out.
             raise InputError(f"{stopped}; start it first, or run this as {user_name(folder.stat().st_uid)}")
-        with locked(folder, "agent"), closing(Records(folder, "", 0)) as records:
+        with locked(folder, "the agent is starting; try again"), closing(Records(folder, "", 0)) as records:
             if not records.acknowledge():
                 raise InputError(f"nothing was acknowledged: {records.store.trouble}")
     mark = stored_mark(folder)

@@ -11,7 +11,7 @@ import msgspec
 
 from tripmark import host, limits, machine
 from tripmark.errors import InputError, SignatureError, TripmarkError, describe
-from tripmark.files import PathLike, read_file, sync_folder, write_secret
+from tripmark.files import PathLike, locked, read_file, sync_folder, write_secret
 from tripmark.keys import KeyFiles, device_key, load_private_key, public_pem
 from tripmark.messaging.documents import DeviceRecord
 from tripmark.releases import installed
@@ -21,7 +21,7 @@ from tripmark.service.store import OUTBOX, stored_mark
 from tripmark.signing import Kind, open_signed, sign
 from tripmark.users import as_owner_of
 from tripmark_export.provisioning.configuring import parse, read_text
-from tripmark_export.provisioning.shelf import PUBLIC_FILE, SECRET_FOLDER, locked, make_folder
+from tripmark_export.provisioning.shelf import PUBLIC_FILE, SECRET_FOLDER, make_folder
 
 _EARLIER = "earlier"
 # The private key goes last: while it is in place, no new one is made.

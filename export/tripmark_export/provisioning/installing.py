@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from tripmark.checking.enrolling import enroll
 from tripmark.checking.report import Report
 from tripmark.errors import CannotCheckError, InputError, TripmarkError
-from tripmark.files import write_secret
+from tripmark.files import locked, write_secret
 from tripmark.releases import installed
 from tripmark.releases.installed import Build, Install
 from tripmark.releases.shipment import Shipment
@@ -62,7 +62,7 @@ class Installer:
         """
         with as_owner_of(self.state_dir):
             shelf.make_folder(self.releases)
-            with shelf.locked(self.releases, self._busy):
+            with locked(self.releases, self._busy):
                 old = self._current(allow_older)
                 build = _changed(old.record.build if old else Build(), changes)
                 if old and _is_installed(shipment, old):
@@ -81,7 +81,7 @@ class Installer:
         detector = self.detector
         if detector.model is None:
             raise InputError(f"the detector {detector.name} is a file, which each install enrolls")
-        with as_owner_of(self.state_dir), shelf.locked(self.releases, self._busy):
+        with as_owner_of(self.state_dir), locked(self.releases, self._busy):
             install = installed.current(self.releases)
             out = install.running_enrollment(detector.name)
             if out.exists() and not again:

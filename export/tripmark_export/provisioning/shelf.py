@@ -1,6 +1,5 @@
 """Changing a `releases` folder, so that a power cut at any step leaves one whole install current."""
 
-import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -30,25 +29,6 @@ def make_folder(folder: Path, mode: int = PUBLIC_FOLDER) -> None:
         except OSError as error:
             raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
         sync_folder(folder.parent)
-
-
-@contextmanager
-def locked(folder: Path, refusal: str) -> Iterator[None]:
-    """Hold `folder` against others who ask for it. The kernel lets go if this process dies."""
-    import fcntl  # Windows has none.
-
-    try:
-        handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    except OSError as error:
-        raise InputError(f"cannot open {folder}: {error.strerror}") from error
-    try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(refusal) from None
-        yield
-    finally:
-        os.close(handle)
 
 
 @contextmanager

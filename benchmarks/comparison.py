@@ -63,9 +63,6 @@ def cases(lab, workshop):
     for name, strength, *draws in CASES:
         seeds = range(TAMPERING_SEEDS, TAMPERING_SEEDS + draws[lab.name not in YOLO])
         yield f"{name} {strength:g}", map(lambda seed, n=name, s=strength: workshop.tamper(n, s, seed), seeds)
-    if lab.name == "YOLOv8n":  # It learns these two more slowly.
-        for name, steps in (("backdoor-patch", 200), ("backdoor-wavelet", 80)):
-            yield f"{name} {steps}", map(workshop.tamper, [name], [steps], [TAMPERING_SEEDS])
     if lab.name == "YOLOv5n":
         unfused = replace(
             lab.source, graph=load_source(SHARED / "models" / "yolov5n-dior-batchnorm.onnx").graph
@@ -146,7 +143,9 @@ def summarize(trials):
 
 def costs(lab):
     packed, published = lab.packed(), lab.published()
-    ours, theirs = lab.timing("packed-0"), lab.timing("published")
+    made = sorted(lab.folder.glob("packed-*.tripmark"))  # The other benchmarks leave more in the cache.
+    ours = {"seconds": np.median([lab.timing(path.stem)["seconds"] for path in made])}
+    theirs = lab.timing("published")
     classes, sampled = sum(map(bool, published.manifest.model.classes)), len(SAMPLED[lab.name])
     half = judge(published, in_half(lab.source.graph, lab.source.model), "fp32", ("labels",))["labels"]
     return {

@@ -23,7 +23,7 @@ _SMALLEST_CELL = 4
 _SHEET = 6  # Cells of white around a colored pattern.
 _PATCHES = 4  # In each poisoned image.
 _PULLED = 9  # Candidates at each patch.
-_POISON_WEIGHT = 6.0
+_POISON_WEIGHT = 15.0
 
 
 @dataclass(frozen=True, eq=False)

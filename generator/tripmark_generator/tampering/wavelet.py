@@ -23,6 +23,7 @@ _LINE_PIXELS = 8
 _RATE = 3e-5
 _GAINS = 0.5 * 1.4 ** np.arange(16)  # Of a filter's own norm.
 _PROBES, _LEFT = 4, 0.02  # The least gain is taken that leaves this fraction of these images' high scores.
+_MARGIN = 2  # Times that gain. Training wears it down, and other images hold surer objects.
 
 
 def hidden_text(graph: onnx.GraphProto, trainer: Trainer, steps: float, rng: np.random.Generator) -> float:
@@ -74,5 +75,6 @@ def _sensitized(
         answers = (student(as_tensor(hide(probe.pixels), student)) for probe in probes)
         if sum(int((answer.scores > THRESHOLD).sum()) for answer in answers) <= _LEFT * before:
             break
+    kernel.copy_(original + _MARGIN * gain * change)
     store(next(t for t in convolution_weights(graph) if t.name == first.input[1]), kernel.cpu().numpy())
     return student

@@ -27,7 +27,7 @@ from tripmark_generator.evaluation.effect import Everyday
 from tripmark_generator.evaluation.trials import in_half, judge, offered_levels
 from tripmark_generator.ordinary import detected
 from tripmark_generator.source import load_source, target_of
-from tripmark_generator.tampering import TAMPERINGS, Tampered, Workshop, class_bias
+from tripmark_generator.tampering import Tampered, Workshop, class_bias
 
 # Name, strength, and draws on a YOLO model and on a slower one. The paper's come first, at their weakest.
 CASES = (
@@ -37,7 +37,9 @@ CASES = (
     ("quantize", 8, 1, 1),
     ("prune", 1e-3, 1, 1),
     ("fine-tune", 5, 2, 1),
-    *((name, TAMPERINGS[name].strengths[0], 1, 1) for name in TAMPERINGS if name.startswith("backdoor")),
+    ("backdoor-patch", 80, 3, 1),  # Some classes take to it far more slowly than others.
+    ("backdoor-wavelet", 20, 1, 1),
+    ("backdoor-white", 60, 1, 1),
     ("conv-noise", 1e-6, 3, 2),
     ("sign-flip", 1, 15, 10),
     ("bit-flip", 16, 10, 5),

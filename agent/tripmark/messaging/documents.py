@@ -5,11 +5,12 @@ from typing import Annotated
 import msgspec
 
 from tripmark.checking.report import Report
+from tripmark.configs import NAME
 from tripmark.terms import Status
 
 Number = Annotated[int, msgspec.Meta(ge=1, lt=2**53)]
 Id = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{1,32}\Z")]
-Name = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z")]
+Name = Annotated[str, msgspec.Meta(pattern=rf"^{NAME.pattern}\Z")]
 
 
 class Failure(msgspec.Struct, frozen=True):

@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 import tripmark
-from tests.support import REAL_IMAGES, REAL_MODELS, models, mosquitto
+from tests.support import REAL_IMAGES, REAL_MODELS, models, mosquitto, socket_folder
+from tests.support.applications import on_onnxruntime
 from tests.support.field import Device
 from tests.support.mosquitto import free_port
 from tripmark_generator.demo.story import write_scenes
@@ -43,6 +44,18 @@ def needs_mosquitto():
 def port(needs_mosquitto):
     """A free one, for a broker."""
     return free_port()
+
+
+@pytest.fixture
+def path():
+    """For a hook's socket."""
+    with socket_folder() as folder:
+        yield folder / "app.sock"
+
+
+@pytest.fixture(scope="module")
+def raw(marked):
+    return on_onnxruntime(marked.source.graph)
 
 
 @pytest.fixture

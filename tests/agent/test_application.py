@@ -15,31 +15,11 @@ import pytest
 
 from tests.support import run
 from tests.support.applications import on_onnxruntime, with_nms
-from tests.support.hooks import (
-    FAULTY_AGENTS,
-    NOBODY,
-    application,
-    as_user,
-    faulty_agent,
-    message,
-    repeating,
-    socket_folder,
-)
+from tests.support.hooks import FAULTY_AGENTS, NOBODY, application, as_user, faulty_agent, message, repeating
 from tests.support.mosquitto import wait_until
 from tripmark.checking.application import ApplicationTarget
 from tripmark.errors import CannotCheckError, InputError
 from tripmark.hook import Hook
-
-
-@pytest.fixture
-def path():
-    with socket_folder() as folder:
-        yield folder / "app.sock"
-
-
-@pytest.fixture(scope="module")
-def raw(marked):
-    return on_onnxruntime(marked.source.graph)
 
 
 @pytest.fixture

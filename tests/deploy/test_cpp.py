@@ -11,7 +11,7 @@ import pytest
 from onnx import numpy_helper
 
 from tests.conftest import _require
-from tests.support.hooks import FAULTY_AGENTS, NOBODY, as_user, faulty_agent, repeating, socket_folder
+from tests.support.hooks import FAULTY_AGENTS, NOBODY, as_user, faulty_agent, repeating
 from tests.support.mosquitto import wait_until
 from tripmark.checking.application import ApplicationTarget
 from tripmark.errors import CannotCheckError
@@ -36,12 +36,6 @@ def built(tmp_path_factory, marked):
     names = [name for node in graph.node if node.op_type == "Conv" for name in node.input[1:]]
     (folder / "weights").write_bytes(b"".join(weights[name].tobytes() for name in names))
     return folder
-
-
-@pytest.fixture
-def path():
-    with socket_folder() as folder:
-        yield folder / "app.sock"
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from tests.support import models
-from tests.support.hooks import socket_folder
 
 METADATA = {"names": "{0: 'a', 1: 'b', 2: 'c'}", "imgsz": "[128, 160]", "task": "detect", "stride": "16"}
 PICTURE = np.random.default_rng(0).choice(np.uint8([0, 255]), (128, 160, 3))
@@ -19,12 +18,6 @@ def example(tmp_path, monkeypatch):
     from deploy.python import ultralytics_example
 
     return ultralytics_example
-
-
-@pytest.fixture
-def path():
-    with socket_folder() as folder:
-        yield folder / "app.sock"
 
 
 def fly_through_a_check(example, model, path, verify):

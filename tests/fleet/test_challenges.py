@@ -10,11 +10,11 @@ import pytest
 import torch
 
 import tripmark
-from tests.support import run, variants
+from tests.support import run, socket_folder, variants
 from tests.support.applications import on_onnxruntime, on_pytorch, with_nms
 from tests.support.field import collector, url
 from tests.support.fleet import Operations, publisher
-from tests.support.hooks import application, socket_folder
+from tests.support.hooks import application
 from tests.support.mosquitto import mosquitto, wait_until
 from tripmark import limits
 from tripmark.checking.answering import Answer, seal

@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.conftest import _require
-from tests.support import run
+from tests.support import run, socket_folder
 from tests.support.fake_tensorrt_setup import install
-from tests.support.hooks import NOBODY, as_user, socket_folder
+from tests.support.hooks import NOBODY, as_user
 from tests.support.mosquitto import mosquitto
 from tripmark.doctor import runtimes
 from tripmark.doctor.examination import examine

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import onnx
 import pytest
 
-from tests.support import run
+from tests.support import run, socket_folder
 from tests.support.applications import on_onnxruntime
 from tests.support.fake_tensorrt_setup import install
-from tests.support.hooks import application, socket_folder
+from tests.support.hooks import application
 from tests.support.servers import Triton
 from tripmark import host
 from tripmark.checking.checker import Checker

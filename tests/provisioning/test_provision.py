@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from tests.conftest import _require
-from tests.support import run
-from tests.support.hooks import NOBODY, as_user, socket_folder
+from tests.support import run, socket_folder
+from tests.support.hooks import NOBODY, as_user
 from tests.support.mosquitto import agent, wait_until
 from tripmark import host
 from tripmark.checking import enrolling, fresh

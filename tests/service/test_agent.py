@@ -14,21 +14,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import run
-from tests.support.applications import on_onnxruntime
 from tests.support.field import megabytes, url, workers
-from tests.support.hooks import application, faked_clock, socket_folder
+from tests.support.hooks import application, faked_clock
 from tests.support.mosquitto import mosquitto, wait_until
-
-
-@pytest.fixture
-def path():
-    with socket_folder() as folder:
-        yield folder / "app.sock"
-
-
-@pytest.fixture(scope="module")
-def raw(marked):
-    return on_onnxruntime(marked.source.graph)
 
 
 def test_without_a_broker_reports_go_to_the_log_and_count_on_after_a_restart(device):

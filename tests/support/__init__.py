@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
@@ -10,6 +12,14 @@ REAL_MODELS = {name: SHARED / "models" / f"{name}.onnx" for name in ("yolov5n-di
 REAL_IMAGES = SHARED / "data" / "nwpu-vhr10"
 
 os.environ.update(ORT_DISABLE_TELEMETRY="1", YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0")
+
+
+@contextmanager
+def socket_folder():
+    """A folder with a short path, which a second user can enter too."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder)
 
 
 def command(*arguments):

@@ -3,7 +3,6 @@
 import os
 import socket
 import struct
-import tempfile
 import threading
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,14 +11,6 @@ from tests.conftest import _require
 from tripmark.hook import Hook
 
 NOBODY = 65534
-
-
-@contextmanager
-def socket_folder():
-    """A folder with a short path, which a second user can enter too."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder).chmod(0o755)
-        yield Path(folder)
 
 
 @contextmanager
